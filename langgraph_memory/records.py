@@ -1,0 +1,66 @@
+"""Plain data that callers see."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from langgraph_memory.scopes import Kind, Scope
+
+Form = Literal["note", "turn", "summary", "relation", "lesson", "plan", "handoff"]
+"""What a record is. A `note` is a fact, an event or a document; a `turn` is one message, word for word."""
+
+
+@dataclass(slots=True)
+class Record:
+    """One memory, at one revision."""
+
+    id: str
+    text: str
+    kind: Kind
+    metadata: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+    valid_from: datetime
+    valid_to: datetime | None
+    """When it stopped being true. On a turn: when a fact drawn from it was superseded."""
+    sources: list[str]
+    """Ids of the messages it was drawn from. On a reply: of the memories that the model was shown."""
+    scope: Scope
+    form: Form = "note"
+    revision: int = 1
+    thread_id: str | None = None
+    role: str | None = None
+    name: str | None = None
+    author: str | None = None
+    """The user who shared it with a team or tenant."""
+    expires_at: datetime | None = None
+    score: float | None = None
+    """Set by a search: between 0 and 1, and higher is better."""
+    why: dict[str, float] | None = field(default=None, repr=False)
+    """Set by a search with `explain=True`: what each signal added to the rank."""
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One step in the history of a memory."""
+
+    event: Literal["add", "update", "delete", "forget"]
+    """`delete` means that it stopped being true; `forget` that it must not be recalled."""
+    text: str
+    at: datetime
+    cause: str
+    sources: list[str]
+    valid_from: datetime
+    valid_to: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Background work that failed at its last attempt."""
+
+    job: str
+    scope: str
+    error: str
+    attempts: int
+    parked: bool
+    """A parked job waits for `retry`; any other is tried again by itself."""

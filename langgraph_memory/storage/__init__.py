@@ -1,0 +1,1 @@
+"""The ledger, the Chroma index and the job queue."""

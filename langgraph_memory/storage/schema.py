@@ -1,0 +1,171 @@
+"""The ledger's tables. A change here needs a migration, and raises the format version."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text, text
+
+FORMAT_VERSION = "1"
+
+tables = MetaData()
+
+# Namespaces are compared by range, so Postgres must order them by byte, as SQLite does.
+_Path = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def _serial(name: str) -> Column[int]:
+    return Column(name, BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+meta = Table("meta", tables, Column("key", Text, primary_key=True), Column("value", Text, nullable=False))
+
+spaces = Table(
+    "spaces",
+    tables,
+    _serial("id"),
+    Column("path", _Path, nullable=False, unique=True),
+    Column("version", BigInteger, nullable=False),
+    Column("reset", BigInteger, nullable=False),
+    Column("retracted", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("sealed", BigInteger, nullable=False),
+    Column("unsealed", BigInteger, nullable=False),
+    Column("dedicated", Boolean, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+records = Table(
+    "records",
+    tables,
+    _serial("pk"),
+    Column("space_id", BigInteger, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("namespace", _Path, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("kind", Text),
+    Column("layer", Text, nullable=False),
+    Column("form", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("metadata", Text, nullable=False),
+    Column("value", Text),
+    Column("sources", Text, nullable=False),
+    Column("thread_id", Text),
+    Column("seq", Integer),
+    Column("role", Text),
+    Column("name", Text),
+    Column("author", Text),
+    Column("origin", _Path),
+    Column("traits", Integer, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Column("valid_from", BigInteger, nullable=False),
+    Column("valid_to", BigInteger),
+    Column("ttl", BigInteger),
+    Column("expires_at", BigInteger),
+    Column("cause", Text, nullable=False),
+    Column("ended_at", BigInteger),
+    Column("end_cause", Text),
+    Column("pending", Integer),
+    Index("records_by_id", "space_id", "id", "revision", unique=True),
+    Index("records_by_key", "namespace", "key"),
+    Index("records_by_version", "space_id", "version"),
+    Index("records_by_age", "space_id", "created_at"),
+    *(
+        Index(f"records_by_{name}", *columns, sqlite_where=text(where), postgresql_where=text(where))
+        for name, columns, where in (
+            ("thread", ("space_id", "thread_id", "seq"), "thread_id IS NOT NULL"),
+            ("origin", ("origin",), "origin IS NOT NULL"),
+            ("expiry", ("expires_at",), "expires_at IS NOT NULL"),
+            ("pending", ("space_id", "pending"), "pending IS NOT NULL"),
+            ("end", ("space_id", "ended_at"), "ended_at IS NOT NULL"),
+        )
+    ),
+    Index("records_by_traits", "space_id", "form", "traits"),
+    sqlite_autoincrement=True,
+)
+
+passages = Table(
+    "passages",
+    tables,
+    _serial("id"),
+    Column("record_pk", BigInteger, nullable=False),
+    Column("space_id", BigInteger, nullable=False),
+    Column("stage", Integer, nullable=False),
+    Column("start", Integer, nullable=False),
+    Column("stop", Integer, nullable=False),
+    Column("terms", LargeBinary, nullable=False),
+    Column("vector", LargeBinary),
+    Index("passages_by_record", "record_pk"),
+    Index("passages_by_space", "space_id", "id"),
+    Index("passages_by_stage", "space_id", "stage", "id"),
+    sqlite_autoincrement=True,
+)
+
+postings = Table(
+    "postings",
+    tables,
+    Column("space_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("term", Integer, primary_key=True, autoincrement=False),
+    Column("segment", BigInteger, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+readers = Table(
+    "readers",
+    tables,
+    Column("space_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("reader_id", BigInteger, primary_key=True, autoincrement=False),
+)
+
+threads = Table(
+    "threads",
+    tables,
+    Column("id", Text, primary_key=True),
+    Column("owner", _Path, nullable=False, index=True),
+    Column("layer", Text, nullable=False),
+    Column("notes", Text, nullable=False),
+    Column("used_at", BigInteger, nullable=False),
+)
+
+answers = Table(
+    "answers",
+    tables,
+    _serial("id"),
+    Column("space_id", BigInteger, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("entry", Text, nullable=False),
+    Column("vector", LargeBinary, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+    Index("answers_by_key", "space_id", "key"),
+)
+
+jobs = Table(
+    "jobs",
+    tables,
+    _serial("id"),
+    Column("kind", Text, nullable=False),
+    Column("space_id", BigInteger, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("generation", BigInteger, nullable=False),
+    Column("due_at", BigInteger, nullable=False, index=True),
+    Column("holder", Text),
+    Column("leased_until", BigInteger, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("error", Text),
+    Column("parked", Boolean, nullable=False),
+    Index("jobs_by_subject", "space_id", "kind", "key", unique=True),
+    sqlite_autoincrement=True,
+)
+
+audit = Table(
+    "audit",
+    tables,
+    _serial("id"),
+    Column("at", BigInteger, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("scope", _Path, nullable=False),
+    Column("record_id", Text),
+    Column("count", Integer, nullable=False),
+)
