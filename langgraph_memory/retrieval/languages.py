@@ -1,0 +1,65 @@
+"""Words that carry grammar and no topic, by language. The keys are Snowball's names for its stemmers."""
+
+import re
+
+_STOP_WORDS = {
+    "english": """a about after again all also am an and any anything are aren as at be because been before being both
+        but by can could couldn d did didn do does doesn doing don each ever for from had hadn has hasn have haven
+        having he hello her here hers herself hey hi him himself his how i if in into is isn it its itself just ll m me
+        might mine more most much must my myself no nor not of off oh ok okay on once only or other our ours out over
+        own please re really s shall she should shouldn so some something such t than thank thanks that the their
+        theirs them themselves then there these they this those through to too under until up us ve very was wasn we
+        were weren what when where which while who whom whose why will with would wouldn wow yeah yes you your yours
+        yourself""",
+    "german": """aber als am an auch auf aus bei bin bist bitte da das dass dein deine dem den der des dich die dir du
+        ein eine einem einen einer eines er es für habe haben hast hat hatte ich ihr ihre im in ist ja kann kein keine
+        man mein meine meinem meinen meiner mich mir mit nach nein nicht noch nur oder sehr sein seine sich sie sind so
+        um und uns unser vom von vor wann war warum was welche welcher welches wenn wer werden wie wir wird wo zu zum
+        zur über""",
+    "french": """a ai as au aux avec avez avons c ce ces cette comment d dans de des du elle elles en es est et il ils j
+        je l la le les leur lui m ma mais me mes moi mon n ne nos notre nous on ont ou où par pas pour pourquoi qu
+        quand que quel quelle quelles quels qui quoi s sa se ses son sont suis sur t ta te tes toi ton très tu un une
+        vos votre vous y à été être""",
+    "spanish": """a al como con cuando cuál cuáles cuándo cómo de del donde dónde el ella ellos en era eres es esa ese
+        eso esta este esto estoy está están fue ha han hay he la las le les lo los me mi mis muy más no nos nosotros o
+        para pero por porque que quién qué se si sin somos son soy su sus sí te tengo tiene tu tus tú un una unos y ya
+        yo él""",
+    "italian": """a abbiamo ad ai al alla anche che chi ci come con cosa da dal dei del della delle di dove e ed gli ha
+        hai hanno ho i il in io l la le lei lo loro lui ma mi mia mie miei mio molto nel nella noi non o per perché più
+        qual quale quando quello questa questo se sei si siamo sono su sua sul suo ti tu tua tuo un una uno voi è""",
+    "portuguese": """a ao aos as com como da das de do dos e ela ele eles em era essa esse esta este estou está eu foi
+        isso mais mas me meu meus minha minhas muito na nas no nos não nós o onde os ou para pela pelo por qual quando
+        que quem se sem seu sou sua são tem tenho um uma você à é""",
+    "dutch": """aan al als ben bij dat de deze die dit door een en er had heb hebben heeft het hij hoe ik in is je jij
+        jouw kan maar me met mij mijn naar niet nog of om onze ook op te tot uit van voor waar waarom wanneer was wat
+        we welke wie wij wordt ze zij zijn zo""",
+    "swedish": """att av de dem den det din du där efter eller en ett från för han har hon hur här i inte jag kan med
+        men mig min mina mitt när och om på sig sin som till vad var varför vem vi vilken är""",
+    "russian": """а без бы был была были было в вам вас во вот вы где да для до его ее если есть же за и из или их к как
+        какая какие какой когда кто ли меня мне мое моей мои мой моя мы на нас не нет но о об он она они от очень по
+        почему при с со так то ты у уже что это я""",
+}
+
+STOP_WORDS = {language: frozenset(words.split()) for language, words in _STOP_WORDS.items()}
+
+_ALSO_ENGLISH = """ai al als au ben bin c chi come con da dat de del den des di die din dir dos du e ed el ella em en er
+    era es eu ha han hat hay het ho hoe hon il im io j ja l la las le lei les lo los ma man mas med men met mi mia mig
+    min mina mit mitt mon n na nas ne non nos o om op os par per pour sa se si sin so son soy su sua sur ta te ti till
+    ton tot um un uno van var vi war y ya yo"""
+
+TELLING = {
+    word: [language for language, words in STOP_WORDS.items() if word in words]
+    for word in frozenset().union(*STOP_WORDS.values()) - STOP_WORDS["english"] - set(_ALSO_ENGLISH.split())
+}
+"""Stop words that show that a text is not English, each with the languages that it may be in."""
+
+HIRAGANA_GRAMMAR = re.compile(
+    "ありがとう|ございま[すし]|お?ねがい|よろしく|こんにちは|こんばんは|ください|について|という|でしょう|ましょう"
+    "|[あなお]りま[すしせ]|[しっ]?[てで]い?(?:ま[すしせ]|る|た|ない)|し?ま(?:した|せん|す)|ん?で(?:した|す)[かねよが]?"
+    "|だった|[なた]かった|[こそあど](?:れ|の|んな)|[こそど]こ|[そど]う|いつ|なに|なん|だれ|わたし|あなた|ところ"
+    "|こと|もの|ため|よう|から|まで|より|けど|ので|のに|たら|たい|ない|する|した|して|され|ある|いる|なる|いい|って|っけ"
+    "|[にでとの][はもの]|^[はがをにでとのもへ]|[はがをにでとのもへ]$|を"
+)
+"""Endings, particles and pronouns. What is left of a run of hiragana is likely a word, such as うどん."""
+
+HAN_GRAMMAR = frozenset("私僕俺何誰的了是在我你您他她它们們吗嗎呢吧啊么麼什这這那哪个個和也都就很有不谁请")

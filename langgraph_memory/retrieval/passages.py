@@ -1,0 +1,69 @@
+"""Cuts a memory into the passages that are embedded and indexed."""
+
+import re
+from struct import pack
+
+import orjson
+
+from langgraph_memory.retrieval.terms import fold, split_words, terms_of
+from langgraph_memory.retrieval.tokens import quarters
+from langgraph_memory.retrieval.traits import CORE, IDENTITY, STANDING, traits_of
+from langgraph_memory.storage.rows import Draft, Passage, Row
+
+PASSAGE = 480
+"""Quarters of a token in a passage. The local model reads 128 tokens."""
+_TITLE = 80
+
+# Each pattern matches up to the last break of its kind, and the best kind comes first.
+_BREAKS = [re.compile(rf"(?s).*(?:{gap})") for gap in (r"\n\s*\n", r"[.!?]\s|[。！？\n]", r"[,;:]\s|[、，]", r"\s")]
+_CONTENT = re.compile(r"\S")
+
+
+def split(text: str) -> list[tuple[int, int]]:
+    """Spans that cover the text, cut at paragraphs or sentences where there are any."""
+    spans, start = [], 0
+    while found := _CONTENT.search(text, start):
+        start = found.start()
+        window = text[start : start + PASSAGE]
+        while (excess := quarters(window) - PASSAGE) > 0:
+            window = window[: -max(1, excess // 4)]
+        stop = start + len(window)
+        if stop < len(text):
+            cuts = (pattern.match(text, start + len(window) // 2, stop) for pattern in _BREAKS)
+            stop = next((cut.end() for cut in cuts if cut), stop)
+        spans.append((start, stop))
+        start = stop
+    return spans if len(spans) > 1 else [(0, len(text))]
+
+
+def draft(row: Row) -> Draft:
+    """The row with its traits, and its passages with their terms."""
+    if row.form == "plan":
+        return Draft(row, [])
+    metadata = orjson.loads(row.metadata)
+    labels = [metadata.get("title"), metadata.get("topic"), metadata.get("tags")]
+    flat = [item for label in labels for item in (label if isinstance(label, list) else [label])]
+    heading = " ".join(item for item in flat if isinstance(item, str))[:PASSAGE]
+    shared = terms_of(*split_words(fold(heading))) if heading else []
+    passages, traits = [], 0
+    for start, stop in split(row.text):
+        folded = fold(row.text[start:stop])
+        words, pieces = split_words(folded)
+        terms = terms_of(words, pieces) + shared
+        passages.append(Passage(start, stop, pack(f"<{len(terms)}i", *terms)))
+        if len(passages) == 1:
+            traits = traits_of(folded, words)
+    if row.kind == "factual" and row.form == "note" and metadata.get("core", traits & (IDENTITY | STANDING)):
+        traits |= CORE
+    return Draft(row._replace(traits=traits), passages)
+
+
+def title_of(row: Row) -> str:
+    title = orjson.loads(row.metadata).get("title") if '"title"' in row.metadata else None
+    return title[:_TITLE] if isinstance(title, str) else ""
+
+
+def embedding_text(row: Row, start: int, stop: int, previous: Row | None) -> str:
+    """What is embedded for a passage: its text, with as much context as makes it stand alone."""
+    text = row.text[start:stop]
+    return f"{title}\n{text}" if (title := title_of(row)) else text

@@ -1,0 +1,121 @@
+"""Turns text into keyword terms, in any script and with no dictionary."""
+
+import re
+import threading
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from string import ascii_lowercase
+from zlib import crc32
+
+import Stemmer
+
+from langgraph_memory.retrieval.languages import HAN_GRAMMAR, HIRAGANA_GRAMMAR, STOP_WORDS, TELLING
+
+_HAN = "\u3005\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_HIRAGANA, _KATAKANA = "\u3041-\u3096", "\u30a1-\u30fa\u30fc"
+_OTHER_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\uac00-\ud7a3"  # Thai, Lao, Burmese, Khmer and Hangul
+_UNSPACED = re.compile(f"([{_HAN}]+)|([{_HIRAGANA}]+)|([{_KATAKANA}]+|[{_OTHER_UNSPACED}]+)")
+_WORD = re.compile("[\\w\u0300-\u036f\u0900-\u0963\u0966-\u0dff]+")  # `\w` lacks the vowel signs of Indic scripts
+_ASCII_GAPS = {code: code if chr(code).isalnum() else " " for code in range(128)}
+_CODE = re.compile(r"(?<![a-z0-9])[a-z0-9]{1,32}(?:[-_./:@#][a-z0-9]{1,32})+")
+_DIGIT = re.compile(r"[\d@]")
+_TO_HIRAGANA = {code: code - 0x60 for code in range(0x30A1, 0x30F7)}
+_ACCENTS = dict.fromkeys(range(0x300, 0x370))
+_LONGEST_WORD = 64
+
+_stemmers = threading.local()  # a Snowball stemmer keeps state while it works
+
+
+def fold(text: str) -> str:
+    """One spelling for every width and case."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def split_words(folded: str) -> tuple[list[str], list[str]]:
+    """The words of folded text, and the terms that need no stemming: whole codes, and pieces of unspaced scripts."""
+    pieces = []
+    if _DIGIT.search(folded):
+        pieces = [code.translate(_ASCII_GAPS).replace(" ", "") for code in _CODE.findall(folded) if _DIGIT.search(code)]
+    if folded.isascii():
+        return folded.translate(_ASCII_GAPS).split(), pieces
+    for han, hiragana, other in _UNSPACED.findall(folded):
+        if han:
+            pieces += [character for character in han if character not in HAN_GRAMMAR]
+            pieces += [pair for pair in _pairs(han) if not HAN_GRAMMAR.issuperset(pair)]
+        elif hiragana:
+            pieces += [pair for word in HIRAGANA_GRAMMAR.split(hiragana) for pair in _pairs(word)]
+        else:
+            pieces += _pairs(other.translate(_TO_HIRAGANA)) or [other]
+    return _WORD.findall(_UNSPACED.sub(" ", folded).replace("_", " ")), pieces
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[at : at + 2] for at in range(len(run) - 1)]
+
+
+def language_of(words: list[str]) -> str:
+    """The language whose stop words a text uses most; English when in doubt."""
+    telling = TELLING.keys() & words
+    if not telling:
+        return "english"
+    candidates = Counter(language for word in sorted(telling) for language in TELLING[word])
+    return max(("english", *candidates), key=lambda language: len(STOP_WORDS[language].intersection(words)))
+
+
+def _stemmer(language: str) -> Stemmer.Stemmer:
+    if language not in vars(_stemmers):
+        vars(_stemmers)[language] = Stemmer.Stemmer(language, 0)
+    return vars(_stemmers)[language]
+
+
+def stem(word: str, language: str) -> str:
+    root: str = _stemmer(language).stemWord(word[:_LONGEST_WORD])
+    return root if root.isascii() else unicodedata.normalize("NFD", root).translate(_ACCENTS)
+
+
+def term_of(piece: str) -> int:
+    """The number that stands for a stem or a piece in the index. It fits a signed 32-bit column."""
+    return crc32(piece.encode(errors="replace")) >> 1
+
+
+@lru_cache(maxsize=1 << 16)
+def word_term(word: str, language: str) -> int:
+    return term_of(stem(word, language))
+
+
+def terms_of(words: list[str], pieces: Iterable[str]) -> list[int]:
+    """The terms to index for what `split_words` gave, repeats included."""
+    language = language_of(words)
+    stop = STOP_WORDS[language]
+    return [word_term(word[:_LONGEST_WORD], language) for word in words if word not in stop] + list(
+        map(term_of, pieces)
+    )
+
+
+def keywords(text: str) -> set[str]:
+    """The distinctive content words of a text: stems, codes, and the pairs of characters in unspaced scripts."""
+    words, pieces = split_words(fold(text))
+    language = language_of(words)
+    pairs = {piece for piece in pieces if len(piece) > 1}
+    lone = set(pieces) - pairs - set("".join(pairs))
+    return {stem(word, language) for word in words if word not in STOP_WORDS[language]} | pairs | lone
+
+
+@lru_cache(maxsize=1024)
+def other_stems(word: str) -> tuple[int, ...]:
+    """The word as every language would index it: a short text does not always show its language."""
+    return tuple({term_of(stem(word, language)) for language in STOP_WORDS})
+
+
+@lru_cache(maxsize=256)
+def respellings(word: str, language: str) -> tuple[int, ...]:
+    """The terms of every word that is one slip of the finger away. Short words and codes must be exact."""
+    if not (5 <= len(word) <= 20 and word.isalpha() and word.isascii()):
+        return ()
+    cuts = [(word[:at], word[at:]) for at in range(1, len(word) + 1)]
+    edits = [head + tail[1:] for head, tail in cuts] + [head + tail[1::-1] + tail[2:] for head, tail in cuts]
+    for head, tail in cuts:
+        edits += [f"{head}{letter}{rest}" for rest in (tail, tail[1:]) for letter in ascii_lowercase]
+    return tuple({crc32(root.encode()) >> 1 for root in _stemmer(language).stemWords(edits)})
