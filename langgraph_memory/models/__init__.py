@@ -1,0 +1,1 @@
+"""Chat models and embedders, and the masking of what is sent to them."""

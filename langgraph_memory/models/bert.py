@@ -1,0 +1,115 @@
+"""Runs a converted BERT model on the CPU."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from functools import cache
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langgraph_memory.errors import ModelError
+from langgraph_memory.forks import ForkAware, watch
+from langgraph_memory.limits import UNSTORABLE
+from langgraph_memory.models.conversion import converted
+
+_BATCH_TOKENS = 512
+_CHARACTERS_PER_TOKEN = 32  # more than any real token has: the rest of a text need not be tokenised
+_SECONDS_BETWEEN_LOADS = 30
+
+
+class Bert(ForkAware):
+    """A model that loads when it is first used, and again in a forked child."""
+
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self._lock = Lock()
+        self._encoder: Any = None
+        self._failure: tuple[float, Exception] | None = None
+        watch(self)
+
+    def after_fork(self, *, child: bool) -> None:
+        if child:
+            # Freeing the parent's encoder would wait for ever on threads that this process does not have.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._encoder))
+            self._lock, self._encoder = Lock(), None
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """A unit vector for each text."""
+        self._load()
+        vectors: dict[int, NDArray[np.float32]] = {}
+        for batch, output in self._forward([self._clip(text) for text in texts]):
+            for (index, length), states in zip(batch, np.array(output.last_hidden_state), strict=True):
+                vector = states[0] if self._about.get("first_token") else states[:length].mean(axis=0)
+                vectors[index] = vector / np.linalg.norm(vector)
+        return np.array([vectors[index] for index in range(len(texts))], dtype=np.float32)
+
+    def score(self, query: str, texts: Sequence[str]) -> NDArray[np.float64]:
+        """A cross-encoder's belief, from 0 to 1, that each text answers the query."""
+        self._load()
+        if not (head := self._about.get("classifier")):
+            raise ModelError(f"{self.model} is not a cross-encoder, so it cannot rerank.")
+        logits = np.zeros(len(texts))
+        for batch, output in self._forward([(self._clip(query), self._clip(text)) for text in texts]):
+            logits[[index for index, _ in batch]] = np.array(output.pooler_output) @ head["weight"] + head["bias"]
+        return 1 / (1 + np.exp(-logits))
+
+    def _clip(self, text: str) -> str:
+        return UNSTORABLE.sub(" ", text[: self._about["max_tokens"] * _CHARACTERS_PER_TOKEN])
+
+    def _forward(self, inputs: Sequence[str | tuple[str, str]]) -> Iterator[tuple[list[tuple[int, int]], Any]]:
+        """Each batch's (input index, tokens) pairs and output. Like lengths go together, which saves padding."""
+        encodings = [self._tokenizer.encode(item) for item in inputs]  # encode_batch's threads do not survive a fork
+        waiting = sorted(enumerate(map(len, encodings)), key=lambda pair: -pair[1])
+        start = 0
+        while start < len(waiting):
+            batch = waiting[start : start + max(1, _BATCH_TOKENS // waiting[start][1])]
+            ids = [encodings[index].ids for index, _ in batch]
+            types = [encodings[index].type_ids for index, _ in batch]
+            yield batch, self._encoder.forward_batch(ids, token_type_ids=types)
+            start += len(batch)
+
+    def _load(self) -> None:
+        with self._lock:
+            if self._encoder is not None:
+                return
+            # Without a pause, a machine that is offline would wait for the hub on every turn.
+            if self._failure is None or time.monotonic() - self._failure[0] > _SECONDS_BETWEEN_LOADS:
+                try:
+                    self._open()
+                    return
+                except ModelError:
+                    raise
+                except Exception as error:
+                    self._failure = time.monotonic(), error
+            cause = self._failure[1]
+            raise ModelError(
+                f"The local model {self.model} could not be loaded ({type(cause).__name__}: {cause}). "
+                "Its first use needs huggingface.co and a cache folder that can be written."
+            ) from cause
+
+    def _open(self) -> None:
+        import ctranslate2
+        from tokenizers import Tokenizer, Truncation
+
+        folder = converted(self.model)
+        self._about: dict[str, Any] = json.loads((folder / "about.json").read_bytes())
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer.padding = None
+        tokenizer.truncation = Truncation(self._about["max_tokens"])
+        self._tokenizer = tokenizer.compile()
+        # Two lanes, so that a query does not queue behind documents.
+        threads = max(1, min(4, (os.cpu_count() or 1) // 2))
+        self._encoder = ctranslate2.Encoder(str(folder), inter_threads=2, intra_threads=threads)
+
+
+@cache
+def shared_bert(model: str) -> Bert:
+    """One copy of each model in a process, however many stores use it."""
+    return Bert(model)

@@ -1,0 +1,108 @@
+"""Tells "my password is hunter2" from "my password is too short" and from `password = form.password`."""
+
+import re
+
+_PASSWORD = "pass(?:word|wd|phrase|code)|pwd|_pass|パスワード|パスコード|パスフレーズ|合言葉|密码"
+_PIN = "(?<![a-z])(?:pin(?: code| number|コード)?|cv[vc])|暗証番号|セキュリティコード"
+_KEY = (
+    "(?:api|access|secret|private|account)[ _-]?(?:key|キー)|secret|token|アクセスキー|シークレット(?:キー)?|トークン"
+)
+CUES = (
+    "pass",
+    "pwd",
+    "pin",
+    "cvv",
+    "cvc",
+    "key",
+    "secret",
+    "token",
+    "パス",
+    "合言葉",
+    "密码",
+    "暗証",
+    "キー",
+    "ーク",
+    "コード",
+)
+
+_CHARACTER = r"[!#-&(-_a-~！＃-＇＊＋－-～]"  # printable, in either width, and not a quotation mark
+_LAST_CHARACTER = r"[!#-&*+\-/-9=@-Z^_a-z~＃-＇＊＋－／-９＝＠-ｚ]"  # nor the punctuation that follows a word
+_WORD = r"[a-z]{2,20}"
+
+NAME_THEN_VALUE = re.compile(
+    rf"""(?:(?P<password>{_PASSWORD})|(?P<pin>{_PIN})|{_KEY})
+    (?: (?P<assigned>["'`*]{{0,2}}[ \t]{{0,8}}(?:=>|:=|[:=：＝])\*{{0,2}}(?=[ \t]|(?<!\*)))
+      | (?:[ ](?:for|to|of|on|at)(?:[ ][\w.@'-]{{1,40}}){{1,4}}?)?(?P<said>[ ](?:is|was)|['’]s)(?:[ ]now)?(?::\s?|[ ])
+      | (?P<said_in_cjk>[ ]?[はが是][、：:]?\s?)
+      | [ ](?:(?:to|as)[ ])? | を )
+    [ \t\u3000]{{0,8}}
+    (?P<quote>["'`“‘「『])?
+    (?P<value>(?(quote)[^\n"'`”’」』]{{3,200}}(?=["'`”’」』])
+      |(?: (?(said){_WORD}(?:[ ]{_WORD}){{2,7}}(?=[.!]?(?:\n|\Z))|(?!))
+         | [ぁ-ゖァ-ヺー]{{2,20}}\d{{2,}}(?=です|だ|[。、\s]|\Z)
+         | {_CHARACTER}{{2,}}{_LAST_CHARACTER} )))""",
+    re.IGNORECASE | re.VERBOSE,
+)
+VALUE_THEN_NAME = re.compile(
+    rf"(?<!{_CHARACTER})(?=[^\s\[]{{0,63}}\d)(?P<value>(?!\[){_CHARACTER}{{6,64}})(?: is (?:my|the) password| ?がパスワード)"
+)
+
+_PLACEHOLDER = re.compile(
+    r"^(?:\[(?:secret|private|card|email|phone|id|bank|postcode|redacted)\b|<.*>?$|\$[{(]|\$[A-Z_]+$|\{|%[s(])"
+    r"|^\W*$|^your|x{4}|\*{3}|\.\.\.|^\[\D*$"
+    r"|^[a-z_ .-]*(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)(?:[_ .-][a-z_ .-]*|hash)?$",
+    re.IGNORECASE,
+)
+_CODE = re.compile(
+    r"[\w.$]*[(\[]|[A-Za-z_]\w*(?:\??\.[A-Za-z_]+)+(?:$|[,;)(\[!])|[a-z_]+[,;)=]|\w+://|\.{0,2}/", re.ASCII
+)
+_NOT_A_WORD = re.compile(r"\d|[!#-&*+=@^~！＃-＆＊＋＝＠].|[#-&*+@^~]|[a-z][A-Z]")
+_TECHNICAL = re.compile(
+    r"(?:sha|md|aes|argon|pbkdf|base|utf|[hr]s|oauth)-?\d+[a-z]{0,2}|\d+[-+][a-z-]*\d*|1password", re.I
+)
+_CLAUSE_END = re.compile(r"[ \t]{0,8}(?:[.,;!。、\r\n]|\Z|です|だ)| (?:and|but|so|if|please)\b")
+_ORDINARY = re.compile(
+    r"""[a-z-]+(?:ed|ing|ly|able|ible|less|ous|ive)|an?|the|not?|too|very|so|in|on|at|to|of|for|and|or|but|is|it|my|that
+    |this|what|still|also|just|now|only|same|being|been|with|from|than|more|as|by|about|here|there|below|above|always
+    |never|(?:in|un)?(?:correct|valid|secure|safe|known|set|sent|clear)|wrong|right|weak|strong|long|short|simple|easy
+    |hard|complex|good|bad|fine|okay|old|new|empty|blank|optional|mandatory|necessary|important|different|private|lost
+    |stolen|forgotten|hidden|shown|gone|broken|reset|unique|random|temporary|present|plain(?:text)?|enough|ready|due
+    |str(?:ing)?|text|bytes|int|bool(?:ean)?|any|none|null|nil|true|false|await|async|function|type|value|bcrypt""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def is_placeholder(value: str) -> bool:
+    """Whether `value` stands for a secret, as `${TOKEN}` and `your_password` do."""
+    return _PLACEHOLDER.search(value[:256]) is not None
+
+
+def looks_generated(value: str) -> bool:
+    """Whether `value` has a run of letters and digits that no person would write as a name."""
+    runs = re.findall("[A-Za-z0-9]{8,}", value)
+    mixed = (not (run.isalpha() or run.isdigit()) or len(re.findall("[A-Z][a-z]?(?![a-z])", run)) > 5 for run in runs)
+    return any(mixed) and not re.search("x{8}|X{8}", value)
+
+
+def is_secret(match: re.Match[str]) -> bool:
+    """Judge a match of `NAME_THEN_VALUE`."""
+    value, quoted = match["value"], match["quote"]
+    stated = match["assigned"] or match["said"] or match["said_in_cjk"]
+    if match["pin"]:
+        return value.isdecimal() and len(value) <= 8 and bool(stated or match[0].startswith(("PIN", "CV", "暗証")))
+    if is_placeholder(value) or _TECHNICAL.fullmatch(value) or (not quoted and _CODE.match(value)):
+        return False
+    if not match["password"]:
+        return len(value) >= 16 and value.isascii() and " " not in value and looks_generated(value)
+    if not stated:
+        return len(value) >= 6 and " " not in value and not value.isalpha() and bool(_NOT_A_WORD.search(value))
+    words = value.split()
+    if quoted:  # several words after a colon are more often a label or an error message
+        return not _ORDINARY.fullmatch(value) and (len(words) == 1 or not match["assigned"])
+    if len(words) > 1:
+        return not any(map(_ORDINARY.fullmatch, words[1:])) and words[0].lower() not in ("not", "too", "a", "the")
+    if len(value) < 4:
+        return False
+    if _NOT_A_WORD.search(value):
+        return True
+    return not _ORDINARY.fullmatch(value) and _CLAUSE_END.match(match.string, match.end()) is not None

@@ -1,0 +1,217 @@
+"""A loopback stand-in for the Gemini API and Vertex AI, for the real SDKs to talk to.
+
+    with FakeGemini(replies=["Hello.", rate_limit(0.1), Slow(5, "Late.")]) as gemini:
+        for name, value in gemini.env.items():
+            monkeypatch.setenv(name, value)
+
+A reply is text, a response body (see `answer` and `tool_call`), a `Failure`, or any of them in `Slow`.
+"""
+
+import json
+import re
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from langgraph_memory.testing import HashEmbeddings
+
+KEY = "fake-key"
+_ROUTE = re.compile(r"/v1(?:beta1?)?(?P<vertex>/publishers/google)?/models/(?P<model>[\w.-]+):(?P<method>\w+)")
+_STATUSES = {400: "INVALID_ARGUMENT", 403: "PERMISSION_DENIED", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED"}
+
+
+@dataclass
+class Failure:
+    code: int = 503
+    message: str = "The request failed."
+    details: tuple = ()
+
+
+@dataclass
+class Slow:
+    seconds: float
+    reply: object = None
+
+
+@dataclass
+class Request:
+    path: str
+    model: str
+    method: str
+    headers: dict
+    body: dict
+    port: int
+    """The client's port, which tells connections apart."""
+
+    @property
+    def system(self):
+        return _text(self.body.get("systemInstruction", {}))
+
+    @property
+    def texts(self):
+        """The text of each message, or of each content to embed."""
+        if "contents" in self.body:
+            return [_text(content) for content in self.body["contents"]]
+        return [_text(item["content"]) for item in self.body.get("requests", [self.body])]
+
+    @property
+    def text(self):
+        """All that the model was given to read."""
+        return "\n".join(filter(None, [self.system, *self.texts]))
+
+
+def rate_limit(seconds, *, daily=False):
+    quota = f"GenerateRequestsPer{'Day' if daily else 'Minute'}PerProjectPerModel"
+    details = (
+        {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": quota}]},
+        {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{seconds}s"},
+    )
+    return Failure(429, "Quota exceeded.", details)
+
+
+def answer(*parts, finish="STOP"):
+    """A response body. A part is text or a part's JSON."""
+    parts = [{"text": part} if isinstance(part, str) else part for part in parts]
+    candidate = {"content": {"role": "model", "parts": parts}} if parts else {}
+    if not finish:
+        return {"candidates": [candidate]}
+    usage = {"promptTokenCount": 11, "candidatesTokenCount": 7, "totalTokenCount": 18}
+    return {"candidates": [{**candidate, "finishReason": finish}], "usageMetadata": usage}
+
+
+def tool_call(name, **args):
+    return answer({"functionCall": {"name": name, "args": args}, "thoughtSignature": "c2ln"})
+
+
+def blocked_prompt():
+    return {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}
+
+
+def _text(content):
+    return "\n".join(part["text"] for part in content.get("parts", []) if "text" in part)
+
+
+class FakeGemini:
+    """`replies` scripts chat and `embeddings` scripts embedding calls.
+
+    Each is a list that is used up in order, or a function of the `Request`. `None`, or an empty list, gives the
+    ordinary answer: "OK.", or vectors by which texts that share words are similar.
+    """
+
+    def __init__(self, replies=(), embeddings=()):
+        self.replies = replies if callable(replies) else list(replies)
+        self.embeddings = embeddings if callable(embeddings) else list(embeddings)
+        self.requests = []
+        self._closing = threading.Event()
+
+    def __enter__(self):
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.fake = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def env(self):
+        return {"GOOGLE_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": self.url, "GOOGLE_VERTEX_BASE_URL": self.url}
+
+    @property
+    def chats(self):
+        return [request for request in self.requests if "contents" in request.body]
+
+    @property
+    def embeds(self):
+        return [request for request in self.requests if "contents" not in request.body]
+
+    def respond(self, request):
+        self.requests.append(request)
+        if refusal := _refusal(request):
+            return refusal
+        is_chat = "contents" in request.body
+        script = self.replies if is_chat else self.embeddings
+        reply = script(request) if callable(script) else script.pop(0) if script else None
+        if isinstance(reply, Slow):
+            self._closing.wait(reply.seconds)
+            reply = reply.reply
+        if reply is not None:
+            return reply
+        return "OK." if is_chat else _vectors(request)
+
+
+def _vectors(request):
+    vectors = []
+    for item, text in zip(request.body.get("requests", [request.body]), request.texts, strict=True):
+        size = item.get("embedContentConfig", item).get("outputDimensionality", 3072)
+        bare = re.sub(r"^(task: search result \| query|title: none \| text): ", "", text)
+        vectors.append({"values": HashEmbeddings(size).embed_query(bare)})
+    return {"embeddings": vectors} if "requests" in request.body else {"embedding": vectors[0]}
+
+
+def _refusal(request):
+    """What the real service is known to refuse."""
+    body = request.body
+    if request.headers.get("x-goog-api-key") != KEY:
+        return Failure(400, "API key not valid.")
+    if int(request.headers.get("x-server-timeout", 10)) < 10:
+        return Failure(400, "The deadline is too short. The minimum is 10s.")
+    if len(body.get("requests", ())) > 100:
+        return Failure(400, "At most 100 requests can be in one batch.")
+    if any(not 128 <= item.get("outputDimensionality", 3072) <= 3072 for item in body.get("requests", ())):
+        return Failure(400, "The output dimensionality is out of range.")
+    if "contents" not in body:
+        return None if all(request.texts) else Failure(400, "The content is empty.")
+    if not body["contents"] or not all(content.get("parts") for content in body["contents"]):
+        return Failure(400, "The contents must not be empty.")
+    if body["contents"][-1].get("role") == "model":
+        return Failure(400, "A request must not end with a model turn.")
+    calls = 0
+    for content in body["contents"]:
+        if sum("functionResponse" in part for part in content["parts"]) != calls:
+            return Failure(400, "Each function call must be followed by its response.")
+        calls = sum("functionCall" in part for part in content["parts"])
+    return None
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def handle(self):
+        with suppress(ConnectionError):  # a client that timed out has hung up
+            super().handle()
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        reply = Failure(404, "No such route.")
+        if route := _ROUTE.match(self.path):
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            request = Request(self.path, route["model"], route["method"], headers, body, self.client_address[1])
+            reply = self.server.fake.respond(request)
+        if isinstance(reply, Failure):
+            status = _STATUSES.get(reply.code, "UNAVAILABLE")
+            error = {"code": reply.code, "status": status, "message": reply.message, "details": reply.details}
+            self._send(reply.code, "application/json", json.dumps({"error": error}))
+        elif route["method"] == "streamGenerateContent":
+            chunks = [reply]
+            if isinstance(reply, str):
+                *words, last = re.split(r"(?<= )", reply)
+                chunks = [*(answer(word, finish=None) for word in words), answer(last)]
+            self._send(200, "text/event-stream", "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks))
+        else:
+            self._send(200, "application/json", json.dumps(answer(reply) if isinstance(reply, str) else reply))
+
+    def _send(self, code, kind, text):
+        self.send_response(code)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(text)))
+        self.end_headers()
+        self.wfile.write(text.encode())
