@@ -1,0 +1,1 @@
+"""What plugs into LangGraph: nodes, middleware, tools, identity and the checkpointer."""

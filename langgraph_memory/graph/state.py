@@ -1,0 +1,39 @@
+"""State and context schemas for graphs that use memory."""
+
+from typing import Annotated, Any
+
+from langchain_core.messages import AnyMessage
+from langgraph.channels import DeltaChannel, UntrackedValue
+from langgraph.graph.message import _messages_delta_reducer
+from pydantic import Field
+from typing_extensions import NotRequired, TypedDict
+
+# LangGraph gives plain strings and tuples a lasting id only when the channel has this very reducer.
+_Messages = Annotated[list[AnyMessage], DeltaChannel(_messages_delta_reducer, snapshot_frequency=300)]
+
+
+class MemoryState(TypedDict):
+    """Like `MessagesState`, but a checkpoint saves what a step added instead of the whole conversation."""
+
+    messages: _Messages
+    recalled: NotRequired[Annotated[list[dict[str, Any]], UntrackedValue]]
+    """The memories that this turn used. Returned and streamed, but never saved."""
+    report: NotRequired[Annotated[dict[str, Any], UntrackedValue]]
+    """This turn's timings and token counts. Never saved."""
+
+
+class StudioState(TypedDict):
+    """`MemoryState` with `recalled` and `report` saved too, so that Studio can show them for past turns."""
+
+    messages: _Messages
+    recalled: NotRequired[list[dict[str, Any]]]
+    report: NotRequired[dict[str, Any]]
+
+
+class MemoryContext(TypedDict, total=False):
+    """Whose memory a run uses. On a server with authentication, only `agent_id` is taken from here."""
+
+    user_id: Annotated[str, Field(description="The user whose memories are recalled and written.")]
+    tenant_id: Annotated[str, Field(description="The user's organisation. Tenants share nothing.")]
+    team_ids: Annotated[list[str], Field(description="Teams whose shared memories are recalled too.")]
+    agent_id: Annotated[str, Field(description="Keeps what this agent learns apart from the user's other agents.")]
