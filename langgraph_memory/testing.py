@@ -80,7 +80,7 @@ class ScriptedChatModel(BaseChatModel):
         reply = self._reply(messages)
         tokens = re.findall(rf"[{_CJK}]|[^\s{_CJK}]+\s*|\s+", reply.content) if isinstance(reply.content, str) else []
         for token in tokens[:-1]:
-            yield ChatGenerationChunk(message=AIMessageChunk(token, id=reply.id))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=token, id=reply.id))
         calls = [
             tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
             for index, call in enumerate(reply.tool_calls)
@@ -88,5 +88,5 @@ class ScriptedChatModel(BaseChatModel):
         rest = reply.model_dump(include={"id", "name", "additional_kwargs", "response_metadata", "usage_metadata"})
         content = tokens[-1] if tokens else reply.content
         yield ChatGenerationChunk(
-            message=AIMessageChunk(content, tool_call_chunks=calls, chunk_position="last", **rest)
+            message=AIMessageChunk(content=content, tool_call_chunks=calls, chunk_position="last", **rest)
         )

@@ -150,22 +150,25 @@ class SqliteBackend(Backend, ForkAware):
         with self._open() as saver:
             for sql, rows in statements:
                 saver.conn.executemany(sql, rows)
-        self.fetch("PRAGMA wal_checkpoint(PASSIVE)")  # the file shrinks only now
+        self._empty_journal(milliseconds=100)  # only this makes the files shrink
 
     def fetch(self, sql: str, *parameters: Any) -> list[Any]:
         with self._open() as saver:
             return saver.conn.execute(sql, parameters).fetchall()
 
     def purge(self) -> None:
+        self.fetch("VACUUM")  # secure_delete misses the copies that stay behind when a page is split
+        if not self._empty_journal(milliseconds=2000):
+            raise StorageError(f"Another process is using {self.file}, so its journal was not emptied. Try again.")
+
+    def _empty_journal(self, *, milliseconds: int) -> bool:
+        """Turns queue behind this, so it waits only so long for another process's read."""
         with self._open() as saver:
-            saver.conn.execute("VACUUM")  # secure_delete misses the copies that stay behind when a page is split
-            saver.conn.execute("PRAGMA busy_timeout=2000")  # turns wait behind this, so a long reader is not awaited
+            saver.conn.execute(f"PRAGMA busy_timeout={milliseconds}")
             try:
-                busy, _, _ = saver.conn.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                return not saver.conn.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
             finally:
                 saver.conn.execute(f"PRAGMA busy_timeout={_LOCK_WAIT_SECONDS * 1000}")
-        if busy:
-            raise StorageError(f"Another process is using {self.file}, so its journal was not emptied. Try again.")
 
     def backup(self, file: Path) -> None:
         with self._open() as saver:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import json
 import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
-from threading import Lock
+from threading import Lock, Semaphore, current_thread, main_thread
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from langgraph_memory.forks import ForkAware, watch
 from langgraph_memory.limits import UNSTORABLE
 from langgraph_memory.models.conversion import converted
 
+_LANES = 2  # so that a query does not queue behind documents
 _BATCH_TOKENS = 512
 _CHARACTERS_PER_TOKEN = 32  # more than any real token has: the rest of a text need not be tokenised
 _SECONDS_BETWEEN_LOADS = 30
@@ -32,20 +35,36 @@ class Bert(ForkAware):
         self._lock = Lock()
         self._encoder: Any = None
         self._failure: tuple[float, Exception] | None = None
+        self._lanes, self._exiting = Semaphore(_LANES), False
         watch(self)
+        atexit.register(self._clear_lanes)
 
     def after_fork(self, *, child: bool) -> None:
         if child:
             # Freeing the parent's encoder would wait for ever on threads that this process does not have.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._encoder))
-            self._lock, self._encoder = Lock(), None
+            self._lock, self._lanes, self._encoder = Lock(), Semaphore(_LANES), None
+
+    @contextmanager
+    def _lane(self) -> Iterator[None]:
+        with self._lanes:
+            if self._exiting and current_thread() is not main_thread():
+                raise ModelError("The local model has stopped, because the process is ending.")
+            yield
+
+    def _clear_lanes(self) -> None:
+        """A daemon thread that is inside CTranslate2 when the interpreter ends would abort the process."""
+        self._exiting = True
+        for _ in range(_LANES):
+            self._lanes.acquire()
+        self._lanes.release(_LANES)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """A unit vector for each text."""
         self._load()
         vectors: dict[int, NDArray[np.float32]] = {}
-        for batch, output in self._forward([self._clip(text) for text in texts]):
-            for (index, length), states in zip(batch, np.array(output.last_hidden_state), strict=True):
+        for batch, output in self._forward([self._clip(text) for text in texts], "last_hidden_state"):
+            for (index, length), states in zip(batch, output, strict=True):
                 vector = states[0] if self._about.get("first_token") else states[:length].mean(axis=0)
                 vectors[index] = vector / np.linalg.norm(vector)
         return np.array([vectors[index] for index in range(len(texts))], dtype=np.float32)
@@ -56,14 +75,16 @@ class Bert(ForkAware):
         if not (head := self._about.get("classifier")):
             raise ModelError(f"{self.model} is not a cross-encoder, so it cannot rerank.")
         logits = np.zeros(len(texts))
-        for batch, output in self._forward([(self._clip(query), self._clip(text)) for text in texts]):
-            logits[[index for index, _ in batch]] = np.array(output.pooler_output) @ head["weight"] + head["bias"]
-        return 1 / (1 + np.exp(-logits))
+        for batch, output in self._forward([(self._clip(query), self._clip(text)) for text in texts], "pooler_output"):
+            logits[[index for index, _ in batch]] = output @ head["weight"] + head["bias"]
+        return np.reciprocal(1 + np.exp(-logits))
 
     def _clip(self, text: str) -> str:
         return UNSTORABLE.sub(" ", text[: self._about["max_tokens"] * _CHARACTERS_PER_TOKEN])
 
-    def _forward(self, inputs: Sequence[str | tuple[str, str]]) -> Iterator[tuple[list[tuple[int, int]], Any]]:
+    def _forward(
+        self, inputs: Sequence[str | tuple[str, str]], field: str
+    ) -> Iterator[tuple[list[tuple[int, int]], Any]]:
         """Each batch's (input index, tokens) pairs and output. Like lengths go together, which saves padding."""
         encodings = [self._tokenizer.encode(item) for item in inputs]  # encode_batch's threads do not survive a fork
         waiting = sorted(enumerate(map(len, encodings)), key=lambda pair: -pair[1])
@@ -72,7 +93,9 @@ class Bert(ForkAware):
             batch = waiting[start : start + max(1, _BATCH_TOKENS // waiting[start][1])]
             ids = [encodings[index].ids for index, _ in batch]
             types = [encodings[index].type_ids for index, _ in batch]
-            yield batch, self._encoder.forward_batch(ids, token_type_ids=types)
+            with self._lane():
+                output = np.array(getattr(self._encoder.forward_batch(ids, token_type_ids=types), field))
+            yield batch, output
             start += len(batch)
 
     def _load(self) -> None:
@@ -95,7 +118,7 @@ class Bert(ForkAware):
             ) from cause
 
     def _open(self) -> None:
-        import ctranslate2
+        import ctranslate2  # type: ignore[import-untyped]
         from tokenizers import Tokenizer, Truncation
 
         folder = converted(self.model)
@@ -104,9 +127,9 @@ class Bert(ForkAware):
         tokenizer.padding = None
         tokenizer.truncation = Truncation(self._about["max_tokens"])
         self._tokenizer = tokenizer.compile()
-        # Two lanes, so that a query does not queue behind documents.
         threads = max(1, min(4, (os.cpu_count() or 1) // 2))
-        self._encoder = ctranslate2.Encoder(str(folder), inter_threads=2, intra_threads=threads)
+        with self._lane():
+            self._encoder = ctranslate2.Encoder(str(folder), inter_threads=_LANES, intra_threads=threads)
 
 
 @cache

@@ -81,7 +81,7 @@ def _convert(model: str, folder: Path) -> None:
 
 def _specify(config: dict[str, Any], weight: Callable[[str], Any], *, pooler: bool) -> Any:
     """Map BERT's weights onto CTranslate2's encoder. Its own converter would need PyTorch."""
-    from ctranslate2 import specs
+    from ctranslate2 import specs  # type: ignore[import-untyped]
 
     def dense(layer: Any, *sources: str) -> None:
         layer.weight = np.concatenate([weight(f"{source}.weight") for source in sources])

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_google_genai import ChatGoogleGenerativeAI
-from pydantic import PrivateAttr
+from pydantic import PrivateAttr, SecretStr
 from tenacity import AsyncRetrying, Retrying
 
 from langgraph_memory.models import gemini
@@ -20,12 +20,13 @@ class GeminiChat(ChatGoogleGenerativeAI):
 
     @classmethod
     def create(cls, model: str, *, timeout: float) -> "GeminiChat":
+        key = gemini.api_key()
         return cls(
             model=model,
-            api_key=gemini.api_key(),
+            api_key=SecretStr(key) if key else None,
             vertexai=gemini.uses_vertex(),
-            timeout=timeout,
-            max_retries=1,
+            request_timeout=timeout,
+            retries=1,  # counts the first attempt
             additional_headers=gemini.deadline_header(timeout),
         )
 

@@ -36,10 +36,9 @@ class GeminiEmbeddings(Embeddings, ForkAware):
         return f"GeminiEmbeddings({self.model!r}, dimensions={self.dimensions})"
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        size = 1 if gemini.uses_vertex() else _BATCH  # Vertex AI blends all that one request holds into one vector
         timeout = 3 * self.timeout
         retrying = Retrying(**gemini.retry_policy(attempts=4, patience=timeout))
-        batches = (texts[start : start + size] for start in range(0, len(texts), size))
+        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
         return [vector for batch in batches for vector in self._embed(batch, "RETRIEVAL_DOCUMENT", timeout, retrying)]
 
     def embed_query(self, text: str) -> list[float]:

@@ -93,7 +93,12 @@ _SECRETS = (
         lambda match: not stated_secrets.is_placeholder(match["value"]),
     ),
     _Rule("[secret]", stated_secrets.CUES, stated_secrets.NAME_THEN_VALUE, stated_secrets.is_secret),
-    _Rule("[secret]", ("is my pass", "is the pass", "がパスワード"), stated_secrets.VALUE_THEN_NAME),
+    _Rule(
+        "[secret]",
+        ("is my pass", "is the pass", "がパスワード"),
+        stated_secrets.VALUE_THEN_NAME,
+        lambda match: stated_secrets.is_chosen(match["value"]),
+    ),
     _Rule(
         "[card number]",
         (),

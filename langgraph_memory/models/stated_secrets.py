@@ -2,64 +2,52 @@
 
 import re
 
-_PASSWORD = "pass(?:word|wd|phrase|code)|pwd|_pass|パスワード|パスコード|パスフレーズ|合言葉|密码"
-_PIN = "(?<![a-z])(?:pin(?: code| number|コード)?|cv[vc])|暗証番号|セキュリティコード"
+_PASSWORD = "pass(?:word|wd|phrase|code)|pwd|(?<![a-z])pw|_pass|パスワード|パスコード|パスフレーズ|合言葉|密码"
+_PIN = "(?<![a-z])(?:pin(?:[ ]code|[ ]number|コード)?|cv[vc])|暗証番号|セキュリティコード"
 _KEY = (
     "(?:api|access|secret|private|account)[ _-]?(?:key|キー)|secret|token|アクセスキー|シークレット(?:キー)?|トークン"
 )
 CUES = (
-    "pass",
-    "pwd",
-    "pin",
-    "cvv",
-    "cvc",
-    "key",
-    "secret",
-    "token",
-    "パス",
-    "合言葉",
-    "密码",
-    "暗証",
-    "キー",
-    "ーク",
-    "コード",
+    *("pass", "pw", "pin", "cvv", "cvc", "key", "secret", "token"),
+    *("パス", "合言葉", "密码", "暗証", "キー", "ーク", "コード"),
 )
 
-_CHARACTER = r"[!#-&(-_a-~！＃-＇＊＋－-～]"  # printable, in either width, and not a quotation mark
-_LAST_CHARACTER = r"[!#-&*+\-/-9=@-Z^_a-z~＃-＇＊＋－／-９＝＠-ｚ]"  # nor the punctuation that follows a word
-_WORD = r"[a-z]{2,20}"
+_CHARACTER = r"[!#-&(-_a-~À-ӿ！＃-＇＊＋－-～]"  # printable, in either width, and not a quotation mark
+_LAST_CHARACTER = r"[!#-&*+\-/-9=@-Z^_a-z~À-ӿ＃-＇＊＋－／-９＝＠-ｚ]"  # nor the punctuation that follows a word
 
 NAME_THEN_VALUE = re.compile(
     rf"""(?:(?P<password>{_PASSWORD})|(?P<pin>{_PIN})|{_KEY})
-    (?: (?P<assigned>["'`*]{{0,2}}[ \t]{{0,8}}(?:=>|:=|[:=：＝])\*{{0,2}}(?=[ \t]|(?<!\*)))
+    (?: (?P<assigned>["'`*]{{0,2}}[ \t]{{0,8}}(?:=>|:=|[:=：＝])(?:\*\*[ ])?)
       | (?:[ ](?:for|to|of|on|at)(?:[ ][\w.@'-]{{1,40}}){{1,4}}?)?(?P<said>[ ](?:is|was)|['’]s)(?:[ ]now)?(?::\s?|[ ])
       | (?P<said_in_cjk>[ ]?[はが是][、：:]?\s?)
       | [ ](?:(?:to|as)[ ])? | を )
     [ \t\u3000]{{0,8}}
     (?P<quote>["'`“‘「『])?
     (?P<value>(?(quote)[^\n"'`”’」』]{{3,200}}(?=["'`”’」』])
-      |(?: (?(said){_WORD}(?:[ ]{_WORD}){{2,7}}(?=[.!]?(?:\n|\Z))|(?!))
+      |(?: (?(said)[a-z]{{2,20}}(?:[ ][a-z]{{2,20}}){{2,7}}(?=[.!]?(?:\n|\Z))|(?!))  # a phrase that ends the line
          | [ぁ-ゖァ-ヺー]{{2,20}}\d{{2,}}(?=です|だ|[。、\s]|\Z)
          | {_CHARACTER}{{2,}}{_LAST_CHARACTER} )))""",
     re.IGNORECASE | re.VERBOSE,
 )
 VALUE_THEN_NAME = re.compile(
-    rf"(?<!{_CHARACTER})(?=[^\s\[]{{0,63}}\d)(?P<value>(?!\[){_CHARACTER}{{6,64}})(?: is (?:my|the) password| ?がパスワード)"
+    rf"(?<!{_CHARACTER})(?P<value>(?!\[){_CHARACTER}{{6,64}})(?: is (?:my|the) password| ?がパスワード)"
 )
 
 _PLACEHOLDER = re.compile(
-    r"^(?:\[(?:secret|private|card|email|phone|id|bank|postcode|redacted)\b|<.*>?$|\$[{(]|\$[A-Z_]+$|\{|%[s(])"
-    r"|^\W*$|^your|x{4}|\*{3}|\.\.\.|^\[\D*$"
-    r"|^[a-z_ .-]*(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)(?:[_ .-][a-z_ .-]*|hash)?$",
-    re.IGNORECASE,
+    r"""^(?:\[(?:secret|private|card|email|phone|id|bank|postcode)\b|[<{]|\$[{(]|%[s(])  # a label or a template
+    |^(?:\W*|(?:your|\[|\$)\D*)$|x{4}|\*{3}|\.\.\.
+    |^[a-z_ .-]*(?:pass(?:word|wd|phrase)?|pwd|secret|token|(?:^|[_ .-]|api|secret)key)(?:[_ .-][a-z_ .-]*|hash)?$""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _CODE = re.compile(
-    r"[\w.$]*[(\[]|[A-Za-z_]\w*(?:\??\.[A-Za-z_]+)+(?:$|[,;)(\[!])|[a-z_]+[,;)=]|\w+://|\.{0,2}/", re.ASCII
+    r"""[\w.$]*[(\[]  # a call or a subscript
+    |[A-Za-z_]\w*(?:\??\.[A-Za-z_]+)+(?![\w@#$%&*])  # an attribute
+    |[a-z_]+(?:\)|[,;]\s*\w+\s?[=:])  # an argument
+    |\w+://|\.{0,2}/[a-z]+/  # an address""",
+    re.ASCII | re.VERBOSE,
 )
-_NOT_A_WORD = re.compile(r"\d|[!#-&*+=@^~！＃-＆＊＋＝＠].|[#-&*+@^~]|[a-z][A-Z]")
-_TECHNICAL = re.compile(
-    r"(?:sha|md|aes|argon|pbkdf|base|utf|[hr]s|oauth)-?\d+[a-z]{0,2}|\d+[-+][a-z-]*\d*|1password", re.I
-)
+_NOT_A_WORD = re.compile(r"\d|[#-&*+@^~＃-＆＊＋＠]|[!=！].|[a-z][A-Z]")
+_TECHNICAL = re.compile(r"(?:sha|md|aes|argon|pbkdf|base|utf|[hr]s|oauth)-?\d+[a-z]{0,2}|\d+[-+][a-z-]*\d{0,2}", re.I)
 _CLAUSE_END = re.compile(r"[ \t]{0,8}(?:[.,;!。、\r\n]|\Z|です|だ)| (?:and|but|so|if|please)\b")
 _ORDINARY = re.compile(
     r"""[a-z-]+(?:ed|ing|ly|able|ible|less|ous|ive)|an?|the|not?|too|very|so|in|on|at|to|of|for|and|or|but|is|it|my|that
@@ -67,14 +55,15 @@ _ORDINARY = re.compile(
     |never|(?:in|un)?(?:correct|valid|secure|safe|known|set|sent|clear)|wrong|right|weak|strong|long|short|simple|easy
     |hard|complex|good|bad|fine|okay|old|new|empty|blank|optional|mandatory|necessary|important|different|private|lost
     |stolen|forgotten|hidden|shown|gone|broken|reset|unique|random|temporary|present|plain(?:text)?|enough|ready|due
-    |str(?:ing)?|text|bytes|int|bool(?:ean)?|any|none|null|nil|true|false|await|async|function|type|value|bcrypt""",
+    |essential|crucial|vital|critical|sufficient|str(?:ing)?|text|bytes|int|bool(?:ean)?|any|none|null|nil|true|false
+    |await|async|function|type|value|bcrypt""",
     re.IGNORECASE | re.VERBOSE,
 )
 
 
 def is_placeholder(value: str) -> bool:
     """Whether `value` stands for a secret, as `${TOKEN}` and `your_password` do."""
-    return _PLACEHOLDER.search(value[:256]) is not None
+    return _PLACEHOLDER.search(value[:80]) is not None
 
 
 def looks_generated(value: str) -> bool:
@@ -84,25 +73,32 @@ def looks_generated(value: str) -> bool:
     return any(mixed) and not re.search("x{8}|X{8}", value)
 
 
+def is_chosen(value: str) -> bool:
+    """Whether `value` can be taken for a password by its look alone."""
+    return len(value) >= 6 and " " not in value and bool(re.search(r"\d", value)) and not _TECHNICAL.fullmatch(value)
+
+
 def is_secret(match: re.Match[str]) -> bool:
     """Judge a match of `NAME_THEN_VALUE`."""
-    value, quoted = match["value"], match["quote"]
+    value = match["value"].removeprefix("**").removesuffix("**")  # Markdown's bold
     stated = match["assigned"] or match["said"] or match["said_in_cjk"]
     if match["pin"]:
-        return value.isdecimal() and len(value) <= 8 and bool(stated or match[0].startswith(("PIN", "CV", "暗証")))
-    if is_placeholder(value) or _TECHNICAL.fullmatch(value) or (not quoted and _CODE.match(value)):
+        digits = value.rstrip("!")
+        return digits.isdecimal() and len(digits) <= 8 and bool(stated or match[0].startswith(("PIN", "CV", "暗証")))
+    may_be_code = not match["quote"] and (match["assigned"] or not is_chosen(value))
+    if is_placeholder(value) or (may_be_code and _CODE.match(match.string, match.start("value"))):
         return False
     if not match["password"]:
         return len(value) >= 16 and value.isascii() and " " not in value and looks_generated(value)
-    if not stated:
-        return len(value) >= 6 and " " not in value and not value.isalpha() and bool(_NOT_A_WORD.search(value))
-    words = value.split()
-    if quoted:  # several words after a colon are more often a label or an error message
-        return not _ORDINARY.fullmatch(value) and (len(words) == 1 or not match["assigned"])
-    if len(words) > 1:
-        return not any(map(_ORDINARY.fullmatch, words[1:])) and words[0].lower() not in ("not", "too", "a", "the")
-    if len(value) < 4:
+    return _is_password(value, match) if stated else is_chosen(value)
+
+
+def _is_password(value: str, match: re.Match[str]) -> bool:
+    first, *others = value.split() or [""]
+    if _TECHNICAL.fullmatch(value) or _ORDINARY.fullmatch(value.rstrip("!")):
         return False
-    if _NOT_A_WORD.search(value):
-        return True
-    return not _ORDINARY.fullmatch(value) and _CLAUSE_END.match(match.string, match.end()) is not None
+    if match["quote"]:  # several words after a colon are more often a label or an error message
+        return not (others and match["assigned"])
+    if others:
+        return not any(map(_ORDINARY.fullmatch, others)) and first.lower() not in ("not", "too", "a", "the", "my")
+    return len(value) >= 4 and bool(_NOT_A_WORD.search(value) or _CLAUSE_END.match(match.string, match.end()))

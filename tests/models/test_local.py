@@ -1,0 +1,129 @@
+"""The real local models. The first run downloads them."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+from langchain_core.documents import Document
+
+from langgraph_memory.errors import ModelError
+from langgraph_memory.models.local import LocalEmbeddings, LocalReranker
+
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def start(script, **env):
+    prelude = "import os, sys\nfrom langgraph_memory.models.local import LocalEmbeddings\n"
+    command = [sys.executable, "-c", prelude + script]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env={**os.environ, **env})
+
+
+def finish(process):
+    output, _ = process.communicate(timeout=120)
+    assert process.returncode == 0
+    return output.split()
+
+
+@pytest.mark.parametrize(
+    ("model", "query", "texts"),
+    [
+        ("multilingual", "ペットは何ですか", ["猫を飼っています", "来週は大阪に出張です"]),
+        ("multilingual", "Where do I work?", ["銀行に勤めています", "寿司が好きです"]),
+        ("english", "Which pet do I have?", ["My cat is called Miso.", "The train leaves at nine."]),
+        ("intfloat/e5-small-v2", "Which pet do I have?", ["My cat is called Miso.", "The train leaves at nine."]),
+    ],
+)
+def test_meaning_decides(model, query, texts):
+    """The text that answers the query is the closer one."""
+    embeddings = LocalEmbeddings(model)
+    right, wrong = np.array(embeddings.embed_documents(texts)) @ embeddings.embed_query(query)
+    assert right > wrong + 0.03
+
+
+def test_e5_gets_its_prefixes():
+    """E5 reads a text differently as a query and as a document; other models do not."""
+    e5, plain = LocalEmbeddings("intfloat/e5-small-v2"), LocalEmbeddings("english")
+    assert e5.embed_query("tea") != e5.embed_documents(["tea"])[0]
+    assert plain.embed_query("tea") == plain.embed_documents(["tea"])[0]
+
+
+def test_batches_and_threads_change_nothing():
+    """Each text gets the same vector in a batch as alone on another thread, odd and long texts included."""
+    texts = ["", " ", "\x00\ud800", "猫" * 1_000_000, *(f"word {number} " * (number * 7 % 40) for number in range(30))]
+    embeddings = LocalEmbeddings()
+    with ThreadPoolExecutor(4) as pool:
+        alone = np.array(list(pool.map(embeddings.embed_query, texts)))
+    assert (alone * embeddings.embed_documents(texts)).sum(axis=1).min() > 0.998
+    assert embeddings.embed_documents([]) == []
+
+
+def test_reranker():
+    """The answer comes first with a score near 1, other metadata is kept, and the input is not changed."""
+    documents = [
+        Document("Kobe is known for its beef. " * 200),
+        Document("Kobe has 1.5 million people.", metadata={"n": 1}),
+    ]
+    best, other = LocalReranker().compress_documents(documents, "How many people live in Kobe?")
+    assert best.metadata == {"n": 1, "relevance_score": pytest.approx(1, abs=0.05)}
+    assert other.metadata["relevance_score"] < 0.5
+    assert documents[1].metadata == {"n": 1}
+    assert LocalReranker().compress_documents([], "Who?") == []
+
+
+def test_later_runs_need_no_hub_and_survive_a_fork():
+    """Once converted, a model loads without the hub's client, and a forked child embeds and exits normally."""
+    LocalEmbeddings("english").embed_query("tea")
+    script = """
+model = LocalEmbeddings("english")
+vector = model.embed_query("tea")
+child = os.fork()
+print(model.embed_query("tea") == vector, "huggingface_hub" in sys.modules, flush=True)
+if child:
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert sorted(finish(start(script))) == ["False", "False", "True", "True"]
+
+
+def test_exit_while_embedding():
+    """A process ends cleanly while a daemon thread is inside the model."""
+    script = """
+import threading, time
+model = LocalEmbeddings("english")
+model.embed_query("tea")
+def work():
+    while True:
+        model.embed_query("tea")
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.2)
+print("done")
+"""
+    assert finish(start(script)) == ["done"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the cache with XDG_CACHE_HOME")
+def test_folder_is_converted_once_by_racing_processes(tmp_path):
+    """Processes that start at once on a model in a folder all get it, and leave one converted copy."""
+    folder = tmp_path / "mine"
+    folder.mkdir()
+    for name in ("config.json", "tokenizer.json", "model.safetensors"):
+        (folder / name).symlink_to(hf_hub_download(ENGLISH, name))
+    script = f"print(LocalEmbeddings({str(folder)!r}).embed_query('tea')[0])"
+    processes = [start(script, XDG_CACHE_HOME=str(tmp_path)) for _ in range(2)]
+    assert [float(finish(process)[0]) for process in processes] == [
+        LocalEmbeddings("english").embed_query("tea")[0]
+    ] * 2
+    assert sum(path.is_dir() for path in (tmp_path / "langgraph-memory" / "models").iterdir()) == 1
+
+
+@pytest.mark.parametrize(("config", "words"), [('{"model_type": "mpnet"}', "not a plain BERT"), ("{", "be loaded")])
+def test_unusable_model_is_explained(tmp_path, monkeypatch, config, words):
+    """Another architecture, or a broken file, is a ModelError."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (tmp_path / "config.json").write_text(config)
+    (tmp_path / "model.safetensors").touch()
+    with pytest.raises(ModelError, match=words):
+        LocalEmbeddings(tmp_path).embed_query("tea")
