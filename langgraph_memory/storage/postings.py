@@ -3,6 +3,8 @@
 It is written in segments. The passages after the last segment are searched by their own `terms` column.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, insert, select
@@ -22,12 +24,14 @@ UNSEALED = (
 )
 
 
-def invert(packed: list[bytes]) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
-    """Each distinct (term, position in `packed`) in order, how often it occurs, and the length of every passage."""
+def invert(packed: Sequence[bytes], ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.void]]:
+    """The postings of passages with these terms and ids, and the term of each posting, in the order of the terms."""
     lengths = np.fromiter(map(len, packed), np.int64, len(packed)) // 4
     terms = np.frombuffer(b"".join(packed), "<i4").astype(np.int64)
     pairs, counts = np.unique(terms << 32 | np.repeat(np.arange(len(packed)), lengths), return_counts=True)
-    return pairs >> 32, pairs & 0xFFFFFFFF, counts, lengths
+    places, entries = pairs & 0xFFFFFFFF, np.empty(len(pairs), POSTING)
+    entries["passage"], entries["count"], entries["length"] = ids[places], counts, lengths[places]
+    return pairs >> 32, entries
 
 
 def seal(connection: Connection, space: Space) -> int:
@@ -35,10 +39,8 @@ def seal(connection: Connection, space: Space) -> int:
     tail = connection.execute(UNSEALED, {"space": space.id, "sealed": space.sealed}).all()
     if not tail:
         return space.sealed
-    ids = np.array([passage for passage, _ in tail])
-    terms, positions, counts, lengths = invert([terms for _, terms in tail])
-    entries = np.empty(len(terms), POSTING)
-    entries["passage"], entries["count"], entries["length"] = ids[positions], counts, lengths[positions]
+    ids, packed = zip(*tail, strict=True)
+    terms, entries = invert(packed, np.array(ids))
     distinct, firsts = np.unique(terms, return_index=True)
     data, edges, segment = entries.tobytes(), [*(firsts * POSTING.itemsize).tolist(), None], int(ids[-1])
     if rows := [
