@@ -1,5 +1,6 @@
 """Finds whose run this is, from nothing but its config."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -21,6 +22,10 @@ def identify(config: RunnableConfig) -> Reach | None:
     context = _read("context", configurable.get(_RUNTIME))
     claims = (context, configurable)
     account = configurable.get("langgraph_auth_user")
+    if "langgraph_auth_user" not in configurable:
+        account = _account_of_request()
+        if _is_studio_user(account) and _RUNTIME not in configurable:
+            return None  # the developer is viewing or editing a thread; its user_id here is only a display name
     user_id = _read("identity", account)
     if user_id is None:
         user_id = _read("langgraph_auth_user_id", configurable)
@@ -62,6 +67,12 @@ def _read(name: str, *sources: Any) -> Any:
         if value is not None and not (isinstance(value, str) and not value.strip()):
             return value
     return None
+
+
+def _account_of_request() -> Any:
+    """Who sent the request being served. The server's routes for a thread's state leave that out of the config."""
+    server = sys.modules.get("langgraph_api.utils")
+    return _read("user", server.get_auth_ctx()) if server else None
 
 
 def _is_studio_user(account: Any) -> bool:

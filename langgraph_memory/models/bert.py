@@ -69,7 +69,7 @@ class Bert(ForkAware):
                 vectors[index] = vector / np.linalg.norm(vector)
         return np.array([vectors[index] for index in range(len(texts))], dtype=np.float32)
 
-    def score(self, query: str, texts: Sequence[str]) -> NDArray[np.float64]:
+    def score(self, query: str, texts: Sequence[str]) -> list[float]:
         """A cross-encoder's belief, from 0 to 1, that each text answers the query."""
         self._load()
         if not (head := self._about.get("classifier")):
@@ -77,7 +77,7 @@ class Bert(ForkAware):
         logits = np.zeros(len(texts))
         for batch, output in self._forward([(self._clip(query), self._clip(text)) for text in texts], "pooler_output"):
             logits[[index for index, _ in batch]] = output @ head["weight"] + head["bias"]
-        return np.reciprocal(1 + np.exp(-logits))
+        return [float(chance) for chance in 1 / (1 + np.exp(-logits))]
 
     def _clip(self, text: str) -> str:
         return UNSTORABLE.sub(" ", text[: self._about["max_tokens"] * _CHARACTERS_PER_TOKEN])

@@ -61,7 +61,7 @@ class LocalReranker(BaseDocumentCompressor):
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> list[Document]:
         scores = shared_bert(_locate(self.model)).score(query, [document.page_content for document in documents])
-        ranked = sorted(zip(scores.tolist(), documents, strict=True), key=lambda pair: -pair[0])
+        ranked = sorted(zip(scores, documents, strict=True), key=lambda pair: -pair[0])
         return [
             document.model_copy(update={"metadata": {**document.metadata, "relevance_score": score}})
             for score, document in ranked

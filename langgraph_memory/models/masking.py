@@ -32,6 +32,14 @@ def _is_card(match: re.Match[str]) -> bool:
     return sum(map(int, digits[::-2] + doubled)) % 10 == 0  # Luhn's check
 
 
+def _is_token(match: re.Match[str]) -> bool:
+    """After a known prefix, a run that is longer than any word is enough."""
+    body = match["value"][3:]
+    return stated_secrets.looks_generated(body) or (
+        "xxxxxx" not in body.lower() and bool(re.search(r"[^\W_]{24}", body))
+    )
+
+
 def _is_iban(match: re.Match[str]) -> bool:
     code = match["value"].replace(" ", "")
     return len(code) >= 15 and int("".join(str(int(character, 36)) for character in code[4:] + code[:4])) % 97 == 1
@@ -73,7 +81,7 @@ _SECRETS = (
         "[secret]",
         ("_", "-", "aiza", "akia", "asia", "ya29.", "sg.", "eyj"),
         re.compile(rf"(?<![\w-])(?P<value>{_TOKEN})", re.ASCII),
-        lambda match: stated_secrets.looks_generated(match["value"][4:]),
+        _is_token,
     ),
     _Rule(
         "[secret]",

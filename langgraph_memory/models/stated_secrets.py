@@ -14,6 +14,7 @@ CUES = (
 
 _CHARACTER = r"[!#-&(-_a-~À-ӿ！＃-＇＊＋－-～]"  # printable, in either width, and not a quotation mark
 _LAST_CHARACTER = r"[!#-&*+\-/-9=@-Z^_a-z~À-ӿ＃-＇＊＋－／-９＝＠-ｚ]"  # nor the punctuation that follows a word
+_NEXT_CLAUSE = r"(?:and|but|so|if|please|thanks|btw|by[ ]the[ ]way)\b"
 
 NAME_THEN_VALUE = re.compile(
     rf"""(?:(?P<password>{_PASSWORD})|(?P<pin>{_PIN})|{_KEY})
@@ -24,7 +25,7 @@ NAME_THEN_VALUE = re.compile(
     [ \t\u3000]{{0,8}}
     (?P<quote>["'`“‘「『])?
     (?P<value>(?(quote)[^\n"'`”’」』]{{3,200}}(?=["'`”’」』])
-      |(?: (?(said)[a-z]{{2,20}}(?:[ ][a-z]{{2,20}}){{2,7}}(?=[.!]?(?:\n|\Z))|(?!))  # a phrase that ends the line
+      |(?: (?(said)[a-z]{{2,20}}(?:[ ](?!{_NEXT_CLAUSE})[a-z]{{2,20}}){{2,7}}(?=[.!]?(?:\n|\Z))|(?!))  # a phrase
          | [ぁ-ゖァ-ヺー]{{2,20}}\d{{2,}}(?=です|だ|[。、\s]|\Z)
          | {_CHARACTER}{{2,}}{_LAST_CHARACTER} )))""",
     re.IGNORECASE | re.VERBOSE,
@@ -35,7 +36,7 @@ VALUE_THEN_NAME = re.compile(
 
 _PLACEHOLDER = re.compile(
     r"""^(?:\[(?:secret|private|card|email|phone|id|bank|postcode)\b|[<{]|\$[{(]|%[s(])  # a label or a template
-    |^(?:\W*|(?:your|\[|\$)\D*)$|x{4}|\*{3}|\.\.\.
+    |^(?:\W*|(?:your|\[|\$)\D*|x+)$|x{6}|\*{3}|\.\.\.
     |^[a-z_ .-]*(?:pass(?:word|wd|phrase)?|pwd|secret|token|(?:^|[_ .-]|api|secret)key)(?:[_ .-][a-z_ .-]*|hash)?$""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -47,8 +48,8 @@ _CODE = re.compile(
     re.ASCII | re.VERBOSE,
 )
 _NOT_A_WORD = re.compile(r"\d|[#-&*+@^~＃-＆＊＋＠]|[!=！].|[a-z][A-Z]")
-_TECHNICAL = re.compile(r"(?:sha|md|aes|argon|pbkdf|base|utf|[hr]s|oauth)-?\d+[a-z]{0,2}|\d+[-+][a-z-]*\d{0,2}", re.I)
-_CLAUSE_END = re.compile(r"[ \t]{0,8}(?:[.,;!。、\r\n]|\Z|です|だ)| (?:and|but|so|if|please)\b")
+_TECHNICAL = re.compile(r"(?:sha|md|aes|argon|pbkdf|base|utf|[hr]s|oauth)-?\d+[a-z]{0,2}|\d\d?[-+][a-z-]*\d{0,2}", re.I)
+_CLAUSE_END = re.compile(rf"[ \t]{{0,8}}(?:[.,;!。、\r\n]|\Z|です|だ)| {_NEXT_CLAUSE}")
 _ORDINARY = re.compile(
     r"""[a-z-]+(?:ed|ing|ly|able|ible|less|ous|ive)|an?|the|not?|too|very|so|in|on|at|to|of|for|and|or|but|is|it|my|that
     |this|what|still|also|just|now|only|same|being|been|with|from|than|more|as|by|about|here|there|below|above|always
@@ -84,7 +85,7 @@ def is_secret(match: re.Match[str]) -> bool:
     stated = match["assigned"] or match["said"] or match["said_in_cjk"]
     if match["pin"]:
         digits = value.rstrip("!")
-        return digits.isdecimal() and len(digits) <= 8 and bool(stated or match[0].startswith(("PIN", "CV", "暗証")))
+        return digits.isdecimal() and len(digits) <= 8 and bool(stated or match["pin"] != "pin")
     may_be_code = not match["quote"] and (match["assigned"] or not is_chosen(value))
     if is_placeholder(value) or (may_be_code and _CODE.match(match.string, match.start("value"))):
         return False
@@ -101,4 +102,6 @@ def _is_password(value: str, match: re.Match[str]) -> bool:
         return not (others and match["assigned"])
     if others:
         return not any(map(_ORDINARY.fullmatch, others)) and first.lower() not in ("not", "too", "a", "the", "my")
+    if "_" in value and not match["assigned"]:
+        return True
     return len(value) >= 4 and bool(_NOT_A_WORD.search(value) or _CLAUSE_END.match(match.string, match.end()))

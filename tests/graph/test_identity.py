@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -130,3 +133,20 @@ def test_studio_is_offered_every_id():
     schema = builder.compile().get_context_jsonschema()
     assert {name for name, field in schema["properties"].items() if field["description"]} == set(CLAIMS)
     assert not schema.get("required")
+
+
+def test_state_routes_of_the_server():
+    """Outside a run the server passes only a display name, so the request's own account decides."""
+    pytest.importorskip("langgraph_api")
+    script = """
+from types import SimpleNamespace
+from langgraph_api.utils import set_auth_ctx
+from langgraph_sdk.auth.types import StudioUser
+from langgraph_memory.graph.identity import identify
+for account in (SimpleNamespace(identity="bo", tenant_id="own"), StudioUser("langgraph-studio-user")):
+    set_auth_ctx(account, [])
+    print(identify({"configurable": {"user_id": "Bo Lind"}}))
+"""
+    env = {**os.environ, "REDIS_URI": "unused", "DATABASE_URI": "unused"}  # the server's settings are read on import
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-2:] == [repr(Reach(Scope("own", user_id="bo"))), "None"]
