@@ -1,8 +1,10 @@
 """Lets objects that hold connections, locks or threads live through `os.fork`."""
 
 import os
+import threading
 from functools import cache
-from weakref import WeakSet
+from itertools import count
+from weakref import WeakValueDictionary
 
 
 class ForkAware:
@@ -15,25 +17,31 @@ class ForkAware:
         """Resume. A child has none of the parent's threads, so it needs new locks."""
 
 
-_watched: WeakSet[ForkAware] = WeakSet()
+_watched: WeakValueDictionary[int, ForkAware] = WeakValueDictionary()
+_numbers = count()
 _paused: list[ForkAware] = []
+_forking = threading.Lock()
 
 
 def watch(resource: ForkAware) -> None:
-    """Run the hooks of `resource` for as long as it lives."""
+    """Run the hooks of `resource` for as long as it lives. The newest pauses first, as it may use older ones."""
     _install()
-    _watched.add(resource)
+    _watched[next(_numbers)] = resource
 
 
 def _before() -> None:
-    for resource in list(_watched):
+    _forking.acquire()
+    for _, resource in sorted(_watched.copy().items(), reverse=True):
         resource.before_fork()
         _paused.append(resource)
 
 
 def _after(*, child: bool) -> None:
-    while _paused:
-        _paused.pop().after_fork(child=child)
+    try:
+        while _paused:
+            _paused.pop().after_fork(child=child)
+    finally:
+        _forking.release()
 
 
 @cache

@@ -13,10 +13,10 @@ from langgraph_memory.scopes import Kind, Scope, locate
 State = Literal["current", "superseded", "forgotten"]
 Vectors = NDArray[np.float32]
 
-# A passage's stage: it waits for its vector, it waits for Chroma, or Chroma has it.
-UNEMBEDDED, UNINDEXED, INDEXED = range(3)
-# A turn's `pending`: queued for the extractor, or stored with no model and waiting until the user asks.
-QUEUED, WAITING = 1, 2
+# A passage's stage: it waits for its vector, it waits for Chroma, Chroma has it, or the embedder failed on it.
+UNEMBEDDED, UNINDEXED, INDEXED, UNEMBEDDABLE = range(4)
+# A turn's `pending`: queued for the extractor, stored with no model, or set aside because the extractor failed on it.
+QUEUED, WAITING, SET_ASIDE = range(1, 4)
 
 
 class Space(NamedTuple):

@@ -126,6 +126,7 @@ threads = Table(
     Column("layer", Text, nullable=False),
     Column("notes", Text, nullable=False),
     Column("used_at", BigInteger, nullable=False),
+    Column("erased", Boolean, nullable=False),
 )
 
 answers = Table(

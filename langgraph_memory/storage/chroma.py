@@ -1,0 +1,121 @@
+"""Where Chroma runs: embedded in one process at a time, or on a server."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+import sqlite3
+from abc import ABC, abstractmethod
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import urlsplit
+
+from filelock import FileLock, Timeout
+
+from langgraph_memory.errors import UsageError
+
+if TYPE_CHECKING:
+    from chromadb.api import ClientAPI
+    from chromadb.config import Settings
+
+SERVER_TIMEOUT = 5.0
+
+
+def _settings() -> Settings:
+    from chromadb.config import Settings
+
+    return Settings(anonymized_telemetry=False, _env_file=None)  # type: ignore[call-arg]  # the app's .env is not ours
+
+
+class ChromaHome(ABC):
+    @abstractmethod
+    def acquire(self) -> bool:
+        """Whether this process may use Chroma now. It is quick, and imports nothing."""
+
+    @abstractmethod
+    def connect(self) -> ClientAPI: ...
+
+    def release(self) -> None:  # noqa: B027
+        """Let another process have Chroma."""
+
+
+class ChromaFolder(ChromaHome):
+    """Two processes in one folder lose vectors, so a file lock picks the owner."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._lock: FileLock | None = None
+
+    def acquire(self) -> bool:
+        if self._lock is None:
+            lock = FileLock(self.folder.with_suffix(".lock"), mode=0o600, thread_local=False)
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                return False
+            self._lock = lock
+        return True
+
+    def release(self) -> None:
+        if self._lock is not None:
+            self._lock.release()
+            self._lock = None
+
+    def connect(self) -> ClientAPI:
+        import chromadb
+
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        return chromadb.PersistentClient(self.folder, settings=_settings())
+
+    def fingerprint(self) -> str:
+        """Changes when any file does. Opening a damaged folder can crash the process, so this stands in for a check."""
+        files = ((path, path.stat()) for path in sorted(self.folder.rglob("*")) if path.is_file())
+        listing = [(str(path.relative_to(self.folder)), stat.st_size, stat.st_mtime_ns) for path, stat in files]
+        return hashlib.sha256(repr(listing).encode()).hexdigest()
+
+    def protect(self) -> None:
+        """Chroma creates its files with the process's umask."""
+        for path in self.folder.rglob("*"):
+            path.chmod(0o700 if path.is_dir() else 0o600)
+
+    def wipe(self) -> None:
+        if self.folder.exists():
+            shutil.rmtree(self.folder)
+
+    def scrub(self) -> None:
+        """Remove what Chroma leaves of deleted collections. No client may be open."""
+        with closing(sqlite3.connect(self.folder / "chroma.sqlite3")) as db:
+            segments = {segment for (segment,) in db.execute("SELECT id FROM segments")}
+            db.execute("VACUUM")
+        for path in self.folder.iterdir():
+            if path.is_dir() and path.name not in segments:
+                shutil.rmtree(path)
+
+
+class ChromaServer(ChromaHome):
+    """An http(s) URL, or "cloud" for Chroma Cloud, which reads its own CHROMA_* variables."""
+
+    def __init__(self, url: str) -> None:
+        self._url = urlsplit(url)
+        if url != "cloud" and not (self._url.scheme in ("http", "https") and self._url.hostname):
+            raise UsageError("chroma_url must look like http://host:8000, or be 'cloud' for Chroma Cloud.")
+
+    def acquire(self) -> bool:
+        return True
+
+    def connect(self) -> ClientAPI:
+        import chromadb
+        import httpx
+
+        url = self._url
+        if url.hostname:
+            # The client's constructor calls the server with no timeout, so see first that it answers.
+            httpx.get(f"{url.geturl().rstrip('/')}/api/v2/heartbeat", timeout=SERVER_TIMEOUT)
+            secure = url.scheme == "https"
+            port = url.port or (443 if secure else 80)
+            client = chromadb.HttpClient(url.geturl().rstrip("/"), port, ssl=secure, settings=_settings())
+        else:
+            client = chromadb.CloudClient(settings=_settings())
+        cast(Any, client)._server._session.timeout = SERVER_TIMEOUT  # Chroma has no setting for it
+        return client

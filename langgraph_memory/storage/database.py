@@ -1,0 +1,138 @@
+"""Connections and transactions of the ledger, on SQLite or Postgres."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Executable, Table, create_engine, event, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+from langgraph_memory import forks
+from langgraph_memory.errors import MissingExtraError, StorageError, UsageError
+from langgraph_memory.storage.gate import Gate
+
+POSTGRES_SCHEMA = "langgraph_memory"
+_LOCK_WAIT_SECONDS = 120
+# Transactions are begun by hand, so that a single read costs one round trip.
+_OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
+
+
+def _sqlite_engine(file: Path) -> Engine:
+    engine = create_engine(
+        URL.create("sqlite", database=str(file)),
+        connect_args={"timeout": _LOCK_WAIT_SECONDS},
+        pool_size=8,
+        max_overflow=-1,
+        pool_use_lifo=True,
+        **_OPTIONS,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in ("secure_delete=ON", "synchronous=FULL", "cache_size=-32000", "journal_size_limit=16000000"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgres_engine(url: str) -> Engine:
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
+        raise UsageError("postgres_url must look like postgresql://user:password@host:5432/database.")
+    try:
+        return create_engine(
+            parsed.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 10, "tcp_user_timeout": 30_000},
+            execution_options={"schema_translate_map": {None: POSTGRES_SCHEMA}},
+            pool_pre_ping=True,
+            **_OPTIONS,
+        )
+    except ImportError as error:
+        raise MissingExtraError("Postgres", "postgres") from error
+
+
+class Database(forks.ForkAware):
+    """A SQLite file or a Postgres URL. Its driver's errors leave as `StorageError`."""
+
+    def __init__(self, target: Path | str) -> None:
+        self.file = target if isinstance(target, Path) else None
+        self._engine = _sqlite_engine(target) if isinstance(target, Path) else _postgres_engine(target)
+        self._gate = Gate()
+        # SQLite makes a waiting writer sleep and poll; a lock hands over at once.
+        self._one_writer: AbstractContextManager[Any] = threading.Lock() if self.file else nullcontext()
+        self._closed = False
+        forks.watch(self)
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        """A connection on which each statement commits by itself."""
+        if self._closed:
+            raise UsageError("This memory is closed. Open a new one, or keep its `with` block open while it is in use.")
+        try:
+            with self._gate, self._engine.connect() as connection:
+                yield connection
+        except (SQLAlchemyError, sqlite3.Error) as error:
+            # Postgres quotes the row's values after the first line.
+            cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
+            raise StorageError(f"The ledger at {self.file or self._engine.url!s} failed: {cause}") from error
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        with self.connect() as connection:  # giving a connection back rolls back what is left open
+            connection.exec_driver_sql(begin)
+            yield connection
+            connection.exec_driver_sql("COMMIT")
+
+    def read(self) -> AbstractContextManager[Connection]:
+        """Several reads of one snapshot."""
+        return self._transaction("BEGIN" if self.file else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        with self._gate, self._one_writer, self._transaction("BEGIN IMMEDIATE" if self.file else "BEGIN") as connection:
+            yield connection
+
+    def fetch(self, statement: Executable, **params: Any) -> list[Any]:
+        with self.connect() as connection:
+            return list(connection.execute(statement, params).all())
+
+    def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
+        """An INSERT that takes an ON CONFLICT clause."""
+        return sqlite.insert(table) if self.file else postgresql.insert(table)
+
+    def scrub(self) -> None:
+        """Leave no byte of deleted rows in a SQLite ledger's files. Postgres reclaims them by its own vacuum."""
+        if self.file:
+            with self._gate, self._one_writer, self.connect() as connection:
+                # secure_delete misses the copies that stay behind when a page is split.
+                connection.exec_driver_sql("VACUUM")
+                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    raise StorageError("A long read kept the ledger's journal from being emptied.")
+
+    def backup(self, file: Path) -> None:
+        """Copy a SQLite ledger as it stands at one moment."""
+        file.touch(mode=0o600)
+        with self.connect() as connection, closing(sqlite3.connect(file)) as copy:
+            connection.connection.backup(copy)
+
+    def close(self) -> None:
+        self.before_fork()
+        self._closed = True
+        self._gate.open()
+
+    def before_fork(self) -> None:
+        self._gate.shut()
+        self._engine.dispose()
+
+    def after_fork(self, *, child: bool) -> None:
+        if child:
+            self._gate = Gate()
+        else:
+            self._gate.open()

@@ -1,0 +1,58 @@
+"""Brings a ledger to this release's format. Alembic's revision is the format version."""
+
+import threading
+from contextlib import nullcontext
+from pathlib import Path
+
+from filelock import FileLock
+from sqlalchemy import Connection, column, inspect, select, table
+
+from langgraph_memory.errors import FormatVersionError
+from langgraph_memory.storage.database import POSTGRES_SCHEMA, Database
+from langgraph_memory.storage.schema import FORMAT_VERSION, tables
+
+VERSION_TABLE = "ledger_format"
+SCRIPTS = Path(__file__).parent
+_ALEMBIC = threading.Lock()  # Alembic keeps its context in a global
+
+
+def _version(connection: Connection, schema: str | None) -> str | None:
+    if not inspect(connection).has_table(VERSION_TABLE, schema):
+        return None
+    return connection.scalar(select(table(VERSION_TABLE, column("version_num"), schema=schema)))
+
+
+def migrate(db: Database) -> None:
+    """Create an empty ledger, upgrade an older one in one transaction, and refuse a newer one."""
+    schema = None if db.file else POSTGRES_SCHEMA
+    with db.connect() as connection:
+        found = _version(connection, schema)
+    if found == FORMAT_VERSION:
+        return
+    if found is not None and not (found.isdigit() and int(found) < int(FORMAT_VERSION)):
+        raise FormatVersionError(
+            f"This store has format {found}, and this release reads formats up to {FORMAT_VERSION}. "
+            "Upgrade langgraph_memory. The store was not changed."
+        )
+    with _ALEMBIC, FileLock(db.file.with_suffix(".lock"), mode=0o600) if db.file else nullcontext():
+        if db.file:
+            with db.connect() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        with db.write() as connection:
+            if schema:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock(hashtext('{schema}'))")
+                connection.exec_driver_sql(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+            _upgrade(connection, schema)
+
+
+def _upgrade(connection: Connection, schema: str | None) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection, "version_table_schema": schema})
+    config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
+    if _version(connection, schema) is None:
+        tables.create_all(connection)
+        command.stamp(config, FORMAT_VERSION)
+    else:
+        command.upgrade(config, FORMAT_VERSION)
