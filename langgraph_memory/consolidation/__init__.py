@@ -1,0 +1,1 @@
+"""Turns become facts, relations and summaries, by a model in the background."""

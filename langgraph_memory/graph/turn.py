@@ -1,0 +1,173 @@
+"""The three steps of a turn. The nodes, `Memory.prompt` and the middleware all run this code."""
+
+import re
+import time
+from collections.abc import Mapping
+from typing import Any, cast
+
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
+
+from langgraph_memory import clock
+from langgraph_memory.consolidation.requests import hold
+from langgraph_memory.context import grounding
+from langgraph_memory.context.cache import AnswerCache
+from langgraph_memory.context.capture import capture, usage_of
+from langgraph_memory.context.recall import Recaller
+from langgraph_memory.context.references import refer
+from langgraph_memory.context.thread import ThreadView, ThreadViews
+from langgraph_memory.context.window import Window
+from langgraph_memory.engine import Engine
+from langgraph_memory.errors import UsageError
+from langgraph_memory.graph.identity import require_identity
+from langgraph_memory.limits import MAX_TEXT, check_size
+from langgraph_memory.messages import NOTE, note_on, text_of, with_note
+from langgraph_memory.retrieval.retriever import Hit
+from langgraph_memory.writing.ids import new_id, stable_id
+
+Update = dict[str, Any]
+
+_NO_MODEL = {
+    False: (
+        "No chat model is set, so I cannot answer. Set GOOGLE_API_KEY, or pass Memory(model=...).",
+        "This is what I recall:",
+        "I recall nothing new about that.",
+    ),
+    True: (
+        "チャットモデルが未設定のため、回答できません。"
+        "GOOGLE_API_KEY を設定するか、Memory(model=...) を指定してください。",
+        "思い出した内容:",
+        "これについて新しく思い出したことはありません。",
+    ),
+}
+_KANA = re.compile("[\u3040-\u30ff]")
+
+
+def _messages(state: Any) -> list[BaseMessage]:
+    messages = (
+        state if isinstance(state, list) else state.get("messages") if isinstance(state, Mapping) else state.messages
+    )
+    if not messages:
+        raise UsageError("The state has no messages. Start a run with input such as {'messages': 'Hello'}.")
+    if isinstance(messages, list) and isinstance(messages[0], BaseMessage) and isinstance(messages[-1], BaseMessage):
+        return messages
+    return convert_to_messages(messages if isinstance(messages, list) else [messages])
+
+
+def _announce(config: RunnableConfig, **event: Any) -> None:
+    """Send an event to `stream_mode="custom"`, where it shows whatever the graph's state is."""
+    if runtime := config.get("configurable", {}).get("__pregel_runtime"):
+        runtime.stream_writer({NOTE: event})
+
+
+def _describe(hit: Hit) -> dict[str, Any]:
+    row = hit.row
+    described = {
+        "id": row.id,
+        "text": row.text[hit.start : hit.stop],
+        "kind": row.kind,
+        "date": str(clock.to_datetime(row.valid_from).date()),
+        "speaker": row.name or row.role or row.author,
+        "outdated": hit.line.outdated,
+        "score": round(float(hit.score), 3),
+    }
+    return described | {"why": {signal: round(float(part), 3) for signal, part in (hit.why or {}).items()}}
+
+
+class ModelCall:
+    """One call of the chat model: its prompt, an answer that needs no call, and what follows the reply."""
+
+    def __init__(self, view: ThreadView, config: RunnableConfig, system: str, model_name: str) -> None:
+        settings = view.engine.settings
+        self._view, self._config, self._started = view, config, time.monotonic()
+        self.grounded = settings.grounded
+        """If so, the reply is checked before anyone sees it, so its tokens must not be streamed."""
+        system = f"{system}\n\n{grounding.RULE}".strip() if self.grounded else system
+        self._window = Window(view, lambda: capture(view), system)
+        self._prompt = self._window.prompt()
+        self.messages = self._prompt.messages
+        self._cache = AnswerCache(view, self._window, f"{model_name}\n{system}") if settings.cache_ttl else None
+
+    def cached(self) -> tuple[AIMessage, Update] | None:
+        found = self._cache.find() if self._cache else None
+        return found and self._report(AIMessage(found[0], id=new_id()), found[1], cache_hit=True)
+
+    def quote(self) -> tuple[AIMessage, Update]:
+        """The reply when there is no model. It is neither remembered nor shown to a later model."""
+        question = self._view.question
+        block = self._view.block(note_on(question).get("memories") if question else None)
+        notice, recalled, nothing = _NO_MODEL[bool(question and _KANA.search(text_of(question.content)))]
+        lines = block.text.splitlines()[1:-1]
+        reply = AIMessage("\n".join([notice, recalled if lines else nothing, *lines]), id=new_id())
+        return self._report(reply, [], quoted=True)
+
+    def answered(self, reply: AIMessage) -> tuple[AIMessage, Update]:
+        """The reply as it is to be kept, and the turn's report."""
+        citations: list[str] = []
+        if self.grounded:
+            question = text_of(self._view.question.content) if self._view.question else ""
+            reply, citations = grounding.ground(reply, self._prompt.shown, question)
+        if self._cache and not reply.tool_calls:
+            self._cache.keep(text_of(reply.content), citations)
+        return self._report(reply, citations)
+
+    def failed(self) -> None:
+        """A failing model loses no turn: what the user said is stored before the error goes on."""
+        hold(self._view.engine, capture(self._view))
+
+    def _report(self, reply: AIMessage, citations: list[str], **facts: bool) -> tuple[AIMessage, Update]:
+        note: dict[str, Any] = {"latency_ms": round(1000 * (time.monotonic() - self._started)), **facts}
+        if self.grounded:
+            note["citations"] = citations
+        report = {"tokens": self._prompt.tokens, "compacted": self._window.compacted, **usage_of(reply), **note}
+        _announce(self._config, report=report)
+        return cast(AIMessage, with_note(reply, **note)), {"report": report}
+
+
+class Turns:
+    def __init__(self, engine: Engine, recaller: Recaller) -> None:
+        self._engine, self._recaller = engine, recaller
+        self._views = ThreadViews(engine)
+
+    def open(self, state: Any, config: RunnableConfig) -> ThreadView:
+        return self._views.open(require_identity(config), _messages(state))
+
+    def recall(self, state: Any, config: RunnableConfig) -> Update:
+        """Attach references to the fitting memories to the user's newest message, once."""
+        view = self.open(state, config)
+        if (question := view.question) is None:
+            return {"recalled": []}
+        text, note = text_of(question.content), note_on(question)
+        check_size("The message", len(text), MAX_TEXT)
+        if note.get("for") == (asked := stable_id(view.thread_id, question.id, text)[:6]):
+            return {}
+        at, window = (
+            clock.now(),
+            Window(view, lambda: capture(view), self._engine.settings.system_prompt, recalling=True),
+        )
+        hits, opening = self._recaller.for_turn(view, window)
+        note = {"for": asked, "at": at, "memories": refer(view.reach, [hit.line for hit in hits])}
+        note |= {key: True for key, value in (("opening", opening), ("made", note_on(question).get("made"))) if value}
+        recalled = [_describe(hit) for hit in hits]
+        _announce(config, recalled=recalled)
+        if question.id is None:  # without a reducer that gives ids, a list of messages replaces the whole
+            return {
+                "messages": [with_note(m, **note) if m is question else m for m in view.messages],
+                "recalled": recalled,
+            }
+        return {"messages": [with_note(question, **note)], "recalled": recalled}
+
+    def call(self, state: Any, config: RunnableConfig, system: str | None = None, model: object = None) -> ModelCall:
+        name = getattr(model, "model", None) or getattr(model, "model_name", None) or type(model).__name__
+        system = self._engine.settings.system_prompt if system is None else system
+        return ModelCall(self.open(state, config), config, system, str(name))
+
+    def remember(self, state: Any, config: RunnableConfig) -> Update:
+        rows = capture(self.open(state, config))
+        hold(self._engine, rows)
+        kept = [row for row in rows if row.state == "current"]
+        _announce(
+            config,
+            remembered=[{"id": row.id, "text": row.text[:500], "kind": row.kind, "speaker": row.role} for row in kept],
+        )
+        return {}

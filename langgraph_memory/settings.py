@@ -1,0 +1,96 @@
+"""Every setting, as an argument of `Memory` or a `LANGGRAPH_MEMORY_*` variable. The argument wins."""
+
+from datetime import timedelta
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import orjson
+from platformdirs import user_data_path
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+
+from langgraph_memory.errors import UsageError
+from langgraph_memory.scopes import KINDS
+
+
+def _words(value: Any) -> Any:
+    if isinstance(value, str):
+        return orjson.loads(value) if value.startswith("[") else value.replace(",", " ").split()
+    return value
+
+
+_Lasting = Annotated[timedelta, Field(gt=timedelta(0))]
+_RetentionKey = Annotated[str, Field(pattern=rf"^(.+/)?({'|'.join(KINDS)}|threads)$")]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="LANGGRAPH_MEMORY_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    path: Path = Field(default_factory=lambda: user_data_path("langgraph-memory", appauthor=False))
+    """The store's folder. The default is in the user's data folder."""
+    model: Any = Field(None, repr=False)
+    """The chat model: a LangChain model or a model string. The default is Gemini if a key is set."""
+    extractor: Any = Field(None, repr=False)
+    """The model for background work. The default is `model` if one was given, else Gemini Flash-Lite."""
+    embeddings: Any = Field(None, repr=False)
+    """LangChain embeddings or a string. The default is the store's own; for a new store, Gemini or the local model."""
+    reranker: Any = Field(None, repr=False)
+    """A LangChain document compressor, or "local" for the local cross-encoder."""
+    consolidate: bool = True
+    """Whether a model turns new messages into facts, relations and summaries."""
+    background: bool = True
+    """Whether this process runs background work. Turn it off where `langgraph-memory worker` does."""
+    system_prompt: str = "You are a helpful assistant. Answer in the user's language."
+    """The start of the system message."""
+    budget: NonNegativeInt = 1000
+    """Tokens of memories for one turn. Later turns of a thread use about 30% of it unless the match is strong."""
+    context_limit: Annotated[int, Field(ge=500)] = 8000
+    """Tokens in a prompt, past which old turns give way to the thread's summary."""
+    grounded: bool = False
+    """Answer only from memory, with citations."""
+    cache_ttl: _Lasting | None = None
+    """How long an answer may be served again for the same question. The default is no cache."""
+    ram_mb: NonNegativeInt = 512
+    """Megabytes for the scopes that are searched in RAM. With 0, every search goes by Chroma and the ledger."""
+    stop_words: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_words)] = ()
+    """Further words that keyword search ignores in queries."""
+    mask: Literal["secrets", "personal", "off"] = "secrets"
+    """What is masked in captured turns and in what goes to an embedder or extractor."""
+    retention: dict[_RetentionKey, _Lasting] = {}
+    """How long a kind, or "threads", is kept; "acme/episodic" sets it for one tenant. The default is for ever."""
+    embed_timeout: PositiveFloat = 10.0
+    """Seconds that a query's embedding may take before recall goes on with keywords."""
+    model_timeout: PositiveFloat = 60.0
+    """Seconds for one call to Gemini or to the extractor."""
+    backlog_per_minute: PositiveInt = 30
+    """Extractor calls a minute for turns that were stored with no model."""
+    postgres_url: SecretStr | None = None
+    """Keep the ledger and the checkpoints in Postgres. It needs `chroma_url` too."""
+    chroma_url: str | None = None
+    """Use a Chroma server (`http://host:8000`), or Chroma Cloud (`cloud`)."""
+    agent_search: str | None = None
+    """An Agent Search data store to recall from as well, by its full resource name."""
+
+
+def load_settings(**given: Any) -> Settings:
+    """Settings from the arguments that are not `None`, then from the environment."""
+    for name in given.keys() - Settings.model_fields.keys():
+        guess = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, Settings.model_fields, 1))
+        raise UsageError(f"{name!r} is not a setting.{guess}")
+    if given.get("path") in ("", ":memory:"):
+        raise UsageError(f"path={given['path']!r} is not a folder. For a throw-away store, pass a temporary folder.")
+    try:
+        settings = Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        source = name if given.get(name) is not None else f"LANGGRAPH_MEMORY_{name.upper()}"
+        raise UsageError(f"{source} is not valid: {problem['msg']}.") from None  # the value may hold a password
+    except SettingsError as error:
+        raise UsageError(f"A LANGGRAPH_MEMORY_* variable is not valid JSON: {error}") from error
+    if settings.postgres_url and not settings.chroma_url:
+        raise UsageError("postgres_url needs chroma_url too: machines that share a ledger must share its index.")
+    return settings

@@ -1,0 +1,1 @@
+"""Everything that changes memories: saving, embedding, forgetting, sharing and erasing."""

@@ -1,0 +1,46 @@
+"""Sharing: a copy of a user's memory is published to a team or tenant, under its author's name."""
+
+from langgraph_memory import clock
+from langgraph_memory.errors import AccessError, UsageError
+from langgraph_memory.scopes import Reach, Scope, check_id
+from langgraph_memory.storage.rows import Row
+from langgraph_memory.writing.forgetting import origin_of
+from langgraph_memory.writing.ids import stable_id
+
+
+def audience(reach: Reach, team_id: str | None, tenant: bool) -> Scope:
+    """The team or tenant that a user names. A user with one team need not name it."""
+    scope = reach.scope
+    if scope.user_id is None:
+        raise UsageError("Only a user's handle can share. To write for a team, use memory.for_team(...).add(...).")
+    if tenant and team_id is None:
+        if scope.tenant_id is None:
+            raise UsageError("This user has no tenant. Pass tenant_id to memory.for_user(...).")
+        return Scope(scope.tenant_id)
+    if tenant or (team_id is None and len(reach.team_ids) != 1):
+        raise UsageError("Say with whom to share: either team_id='...' or tenant=True.")
+    team_id = reach.team_ids[0] if team_id is None else check_id("team_id", team_id)
+    if team_id not in reach.team_ids:
+        raise AccessError(f"This user is not in team {team_id!r}. Pass team_ids=[{team_id!r}] to memory.for_user(...).")
+    return Scope(scope.tenant_id, team_id)
+
+
+def shared_copy(row: Row, target: Scope) -> Row:
+    """The copy carries no link to the author's threads. Sharing again revises the same copy."""
+    key = stable_id("shared", origin_of(row))
+    return Row(
+        namespace=f"{target.path}.{row.kind}",
+        key=key,
+        id=key,
+        kind=row.kind,
+        form=row.form if row.form in ("relation", "lesson") else "note",
+        text=row.text,
+        metadata=row.metadata,
+        author=row.scope.user_id,
+        origin=origin_of(row),
+        created_at=row.created_at,
+        updated_at=clock.now(),
+        valid_from=row.valid_from,
+        expires_at=row.expires_at,
+        cause="share",
+    )
