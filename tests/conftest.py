@@ -1,0 +1,74 @@
+"""Fixtures for all tests. None can reach a hosted model, or the developer's own store."""
+
+import os
+from contextlib import ExitStack
+from uuid import uuid4
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from langgraph_memory import Memory
+from langgraph_memory.testing import HashEmbeddings
+from tests.support.gemini import FakeGemini
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_credentials(monkeypatch, tmp_path, request):
+    if request.node.get_closest_marker("live") is None:
+        for name in list(os.environ):
+            if name.startswith(("GOOGLE_", "GEMINI_", "LANGGRAPH_MEMORY_", "LANGSMITH_", "LANGCHAIN_")):
+                monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
+
+
+@pytest.fixture
+def gemini(no_credentials, monkeypatch):
+    """A loopback Gemini, at which the real SDKs are pointed."""
+    with FakeGemini() as fake:
+        for name, value in fake.env.items():
+            monkeypatch.setenv(name, value)
+        yield fake
+
+
+@pytest.fixture
+def servers():
+    """The settings for a fresh Postgres database and the Chroma server that `.ci/servers` starts."""
+    admin, chroma = os.environ.get("TEST_POSTGRES_URL"), os.environ.get("TEST_CHROMA_URL")
+    if not (admin and chroma):
+        pytest.skip("needs Postgres and a Chroma server: run the tests under .ci/servers")
+    import psycopg
+
+    name = f"test_{uuid4().hex}"
+    with psycopg.connect(admin, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    yield {"postgres_url": f"{admin.rpartition('/')[0]}/{name}", "chroma_url": chroma}
+    with psycopg.connect(admin, autocommit=True) as connection:
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def backend():
+    """Storage settings: embedded. A module runs on both set-ups with `from tests.support.backends import backend`."""
+    return {}
+
+
+@pytest.fixture
+def open_memory(tmp_path, backend):
+    """Opens this test's store, as often as it likes, with hash embeddings unless it passes others."""
+    with ExitStack() as stack:
+
+        def open_(**given):
+            options = {"path": tmp_path / "store", "embeddings": HashEmbeddings(), **backend, **given}
+            return stack.enter_context(Memory(**options))
+
+        yield open_
+
+
+@pytest.fixture
+def memory(open_memory):
+    return open_memory()
