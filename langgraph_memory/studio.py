@@ -1,0 +1,60 @@
+"""What a `langgraph.json` points at: the chat graph, the store and the checkpointer, all of one `Memory`.
+
+{"dependencies": ["."],
+ "graphs": {"chat": "langgraph_memory.studio:chat"},
+ "store": {"path": "langgraph_memory.studio.store"},
+ "checkpointer": {"path": "langgraph_memory.studio.checkpointer"}}
+"""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any
+
+from langgraph.graph.state import CompiledStateGraph
+
+from langgraph_memory.graph.checkpointer import Checkpointer
+from langgraph_memory.memory import Memory
+from langgraph_memory.store import ChromaStore
+
+_DRAIN_SECONDS = 5.0
+_opening = threading.Lock()
+
+
+@cache
+def _open() -> Memory:
+    return Memory()
+
+
+def shared_memory() -> Memory:
+    """The server's one `Memory`, opened on first use and configured by `LANGGRAPH_MEMORY_*` variables."""
+    with _opening:
+        return _open()
+
+
+@cache
+def _chat() -> CompiledStateGraph[Any, Any, Any, Any]:
+    return shared_memory().builder().compile(name="chat")
+
+
+async def chat() -> CompiledStateGraph[Any, Any, Any, Any]:
+    """The three nodes. The server adds the store and the checkpointer."""
+    return await asyncio.to_thread(_chat)
+
+
+@asynccontextmanager
+async def store() -> AsyncIterator[ChromaStore]:
+    """The store. When the server stops, due work gets a few seconds, and the rest stays queued."""
+    memory = await asyncio.to_thread(shared_memory)
+    try:
+        yield memory.store
+    finally:
+        await memory.aflush(_DRAIN_SECONDS)
+
+
+@asynccontextmanager
+async def checkpointer() -> AsyncIterator[Checkpointer]:
+    """The checkpointer, which refuses another user's thread."""
+    yield (await asyncio.to_thread(shared_memory)).checkpointer
