@@ -96,6 +96,11 @@ class Memory(Lifetime, Transfers, Maintenance):
     def __repr__(self) -> str:
         return f"Memory({str(self.path)!r})"
 
+    @property
+    def model(self) -> BaseChatModel | None:
+        """The chat model that `respond` calls, or `None` if there is none."""
+        return self._model()
+
     def for_user(
         self,
         user_id: str,
