@@ -9,6 +9,7 @@ def list_command(target: Target, as_json: bool) -> None:
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from langgraph_memory.scopes import Scope
 
 Command = Callable[..., None]
+
+KINDS = click.Choice(["factual", "episodic", "semantic"])
 
 _USER = "LANGGRAPH_MEMORY_USER"
 
@@ -70,8 +73,18 @@ class Target:
             return memory.for_team(scope.team_id, tenant_id=self.tenant)
         return memory.for_tenant(str(self.tenant))
 
-    def open(self, *, create: bool = False, background: bool = False, **settings: Any) -> Memory:
-        """The store, which must exist unless `create`. A command that writes wants `background` work to run."""
+    def open(
+        self,
+        *,
+        create: bool = False,
+        background: bool | None = False,
+        consolidate: bool | None = False,
+        **settings: Any,
+    ) -> Memory:
+        """The store, which must exist unless `create`. `None` leaves a setting to its variable or default.
+
+        Consolidation is off unless asked for: a key in this shell must not get the turns that an app queued.
+        """
         from langgraph_memory.engine import LEDGER_FILE
         from langgraph_memory.memory import Memory
         from langgraph_memory.settings import load_settings
@@ -82,10 +95,10 @@ class Target:
             raise UsageError(
                 f"There is no store at {folder}. Check --path; `add`, `chat` or `import` starts a new one."
             )
-        return Memory(self.path, background=None if background else False, **settings)
+        return Memory(self.path, background=background, consolidate=consolidate, **settings)
 
     @contextmanager
-    def open_handle(self, *, create: bool = False, background: bool = False) -> Iterator[Handle]:
+    def open_handle(self, *, create: bool = False, background: bool | None = False) -> Iterator[Handle]:
         self.scope()  # a missing user is refused before any store is made
         with self.open(create=create, background=background) as memory:
             yield self.handle(memory)
@@ -111,6 +124,13 @@ _tenant = click.option("--tenant", metavar="ID", help="The user's or team's tena
 _agent = click.option("--agent", metavar="ID", help="One agent's part of the user's memories.")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def json_object(text: str) -> dict[str, Any]:
+    """The type of an option whose value is a JSON object."""
+    if not isinstance(value := json.loads(text), dict):
+        raise ValueError("""it must be a JSON object, such as '{"project": "atlas"}'.""")
+    return value
 
 
 def _default_user(user: str | None) -> str | None:

@@ -1,5 +1,6 @@
 """Results go to stdout, remarks and progress to stderr. Stored text is never read as an escape or as markup."""
 
+import dataclasses
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -34,11 +35,18 @@ def note(text: object) -> None:
     click.secho(printable(text), err=True, dim=True)
 
 
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else str(value)
+
+
 def say_json(data: Any) -> None:
     """One line of UTF-8, whatever the terminal's encoding. Dataclasses and dates may be part of `data`."""
     import orjson
 
-    click.echo(printable(orjson.dumps(data, default=str, option=orjson.OPT_SERIALIZE_NUMPY).decode()).encode())
+    options = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_SERIALIZE_NUMPY
+    click.echo(printable(orjson.dumps(data, _plain, options).decode()).encode())
 
 
 def report(as_json: bool, data: Any, text: str) -> None:

@@ -1,0 +1,153 @@
+"""Commands for the queue of background work."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from langgraph_memory.cli.options import Target, json_option, owner_options, store_options
+from langgraph_memory.cli.output import counted, fields, note, progress, report, say, say_json, table
+from langgraph_memory.errors import OperationError
+
+if TYPE_CHECKING:
+    from langgraph_memory.memory import Memory
+    from langgraph_memory.records import Failure
+    from langgraph_memory.status import Status
+
+_STOP_SECONDS = 5.0
+
+
+def check_failures(failures: Sequence[Failure]) -> None:
+    if failures:
+        raise OperationError(
+            f"{counted(len(failures), 'job')} failed. The first, {failures[0].job}: {failures[0].error}\n"
+            "`status` lists the failed jobs, and `retry` runs them again."
+        )
+
+
+def _jobs_left(status: Status) -> int:
+    return sum(status.pending.values())
+
+
+def _work_off(memory: Memory, doing: str, left: Callable[[Status], int], total: int | None = None) -> None:
+    """Run all that is due under a progress bar. After Ctrl-C the rest stays queued."""
+    start = left(memory.status())
+    with progress(doing, total or start or None) as update:
+        while any(failure.job == "flush" for failure in memory.flush(timeout=1)):  # that is, time ran out
+            update(max(0, start - left(memory.status())))
+    check_failures(memory.status().failed)
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number:,} {kind}" for kind, number in counts.items()) or "none"
+
+
+@click.command("status")
+@store_options
+@json_option
+def status_command(target: Target, as_json: bool) -> None:
+    """Show what the store holds, and its pending and failed work."""
+    with target.open() as memory:
+        status = memory.status()
+    if as_json:
+        say_json(status)
+        return
+    waiting = f"{counted(status.waiting_turns, 'turn')} stored with no model; `consolidate` reads them"
+    fields(
+        {
+            "Store": "Postgres and a Chroma server" if memory.settings.postgres_url else memory.path,
+            "Format": status.format,
+            "Embedder": status.embedder,
+            "Memories": _counts(status.memories),
+            "Not embedded": counted(status.unembedded, "passage") if status.unembedded else None,
+            "Waiting": waiting if status.waiting_turns else None,
+            "Pending jobs": _counts(status.pending),
+            "Failed jobs": f"{len(status.failed):,}; `retry` runs them again" if status.failed else "none",
+        }
+    )
+    if status.failed:
+        say("")
+        rows = ([it.job, it.scope, it.attempts, "parked" if it.parked else "later", it.error] for it in status.failed)
+        table(["Job", "Scope", "Attempts", "Next try", "Error"], rows)
+
+
+@click.command("retry")
+@store_options
+@json_option
+def retry_command(target: Target, as_json: bool) -> None:
+    """Run failed and parked jobs again."""
+    with target.open(consolidate=None) as memory:
+        jobs = memory.retry()
+        _work_off(memory, "Retrying", _jobs_left)
+        _report_queue(memory, as_json, {"retried": jobs}, f"Retried {counted(jobs, 'job')}.")
+
+
+def _report_queue(memory: Memory, as_json: bool, data: dict[str, int], text: str) -> None:
+    """Jobs stay pending if this process lacks their model or embedder, or if they are not due yet."""
+    pending = memory.status().pending
+    report(as_json, {**data, "pending": pending}, f"{text} Jobs still pending: {_counts(pending)}.")
+
+
+@click.command("consolidate")
+@owner_options
+@click.option("--model", metavar="PROVIDER:MODEL", help="The extractor. Default: Gemini Flash-Lite, if a key is set.")
+@json_option
+def consolidate_command(target: Target, model: str | None, as_json: bool) -> None:
+    """Draw facts from the turns that were stored with no model.
+
+    This sends those turns to the model, at a bounded rate: one user's, or with nobody named, everyone's.
+    """
+    with target.open(consolidate=True, extractor=model) as memory:
+        turns = memory.consolidate(target.scope_if_named())
+        _work_off(memory, "Consolidating", lambda status: status.waiting_turns, turns)
+    report(as_json, {"turns": turns}, f"Consolidated {counted(turns, 'turn')}.")
+
+
+@click.command("worker")
+@store_options
+@click.option("--once", is_flag=True, help="Do the work that is due, then exit.")
+@json_option
+def worker_command(target: Target, once: bool, as_json: bool) -> None:
+    """Run background work until SIGTERM or Ctrl-C.
+
+    Any number of workers may share a store. Give them the app's LANGGRAPH_MEMORY_* variables and keys.
+    """
+    if once:
+        with target.open(consolidate=None) as memory:
+            _work_off(memory, "Working", _jobs_left)
+            _report_queue(memory, as_json, {}, "Done.")
+        return
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    with target.open(background=True, consolidate=None) as memory:
+        note("The worker is running.")
+        while not stop.wait(1):  # on Windows, an endless wait would not see Ctrl-C
+            pass
+        memory.close(_STOP_SECONDS)
+    report(as_json, {"stopped": True}, "The worker has stopped.")
+
+
+@click.command("reindex")
+@click.argument("embeddings", required=False)
+@store_options
+@json_option
+def reindex_command(target: Target, embeddings: str | None, as_json: bool) -> None:
+    """Embed every memory again, to switch the embedder.
+
+    EMBEDDINGS is local, gemini or PROVIDER:MODEL. The default is Gemini if a key is set, else local.
+    A hosted embedder is sent the text of every memory. Recall goes on with keywords meanwhile.
+    """
+    with target.open() as memory:
+        memory.reindex(embeddings)
+        _work_off(memory, "Embedding", lambda status: status.unembedded)
+        status = memory.status()
+    report(
+        as_json,
+        status,
+        f"Embedded {counted(sum(status.memories.values()), 'memory', 'memories')} with {status.embedder}.",
+    )

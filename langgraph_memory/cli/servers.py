@@ -1,0 +1,82 @@
+"""Commands that serve memory to other programs."""
+
+import os
+import shutil
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from langgraph_memory.cli.failures import needs_extra
+from langgraph_memory.cli.options import Target, member_options, owner_options
+from langgraph_memory.cli.output import say, say_json
+
+
+def _launch(target: Target, prefix: str) -> dict[str, Any]:
+    """How a client starts this very server, from any folder."""
+    from langgraph_memory.settings import load_settings
+
+    script = shutil.which("langgraph-memory", path=Path(sys.executable).parent)
+    command, *args = [script] if script else [sys.executable, "-m", "langgraph_memory"]
+    options = [
+        ("path", load_settings(path=target.path).path.expanduser().absolute()),
+        ("user", target.user),
+        *(("team", team) for team in target.teams),
+        ("tenant", target.tenant),
+        ("agent", target.agent),
+        ("prefix", prefix),
+    ]
+    return {"command": command, "args": [*args, "mcp", *(f"--{name}={value}" for name, value in options if value)]}
+
+
+def _variables() -> list[str]:
+    """The keys that the server may need, and the settings of this shell that its arguments do not carry."""
+    settings = {name for name in os.environ if name.startswith("LANGGRAPH_MEMORY_") or name == "CHROMA_API_KEY"}
+    return ["GEMINI_API_KEY", "GOOGLE_API_KEY", *sorted(settings - {"LANGGRAPH_MEMORY_PATH", "LANGGRAPH_MEMORY_USER"})]
+
+
+@click.command("mcp")
+@member_options
+@click.option("--prefix", default="", help="Goes before each tool's name, such as work_.")
+@click.option("--add-to-gemini", is_flag=True, help="Do not serve: add this server to ./.gemini/settings.json.")
+@click.option("--json", "as_json", is_flag=True, help="Do not serve: print the entry for any MCP client.")
+def mcp_command(target: Target, prefix: str, add_to_gemini: bool, as_json: bool) -> None:
+    """Serve one user's memory to an MCP client, over stdio.
+
+    Its tools search, fetch, save and forget. They also read the memories of each --team.
+    """
+    target.user_scope()
+    with needs_extra("The MCP server", "mcp"):
+        from langgraph_memory.mcp.server import build_server, server_name
+
+    name = server_name(prefix)
+    if as_json:
+        say_json({"mcpServers": {name: _launch(target, prefix)}})
+    if add_to_gemini:
+        from langgraph_memory.mcp.gemini_settings import add_server
+
+        file = Path(".gemini", "settings.json")
+        add_server(file, name, _launch(target, prefix), _variables())
+        if not as_json:
+            say(f"Added {name} to {file}. Check it with: gemini mcp list")
+    elif not as_json:
+        with ExitStack() as stack:
+            build_server(lambda: stack.enter_context(target.open_handle(create=True, background=None)), prefix).run()
+
+
+@click.command("ui")
+@owner_options
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free port.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+def ui_command(target: Target, port: int, no_browser: bool) -> None:
+    """Browse, search and edit memories in a browser.
+
+    It listens on this machine only. With nobody named, it shows the whole store.
+    """
+    with needs_extra("The inspector", "ui"):
+        from langgraph_memory.inspector import serve
+
+    with target.open(background=None) as memory:
+        serve(memory, scope=target.scope_if_named(), port=port, open_browser=not no_browser)

@@ -1,0 +1,112 @@
+"""Commands that add, share and remove memories."""
+
+import sys
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from langgraph_memory.cli.jobs import check_failures
+from langgraph_memory.cli.options import KINDS, Target, json_object, json_option, member_options, owner_options
+from langgraph_memory.cli.output import counted, one_line, progress, report
+from langgraph_memory.errors import NotFoundError, UsageError
+
+
+def _days(text: str) -> timedelta:
+    if not 0 < (days := float(text)) <= 365_000:
+        raise ValueError("it must be a number of days, above 0 and up to 365,000.")
+    return timedelta(days)
+
+
+@click.command("add")
+@click.argument("text")
+@owner_options
+@click.option("--kind", type=KINDS, default="factual", help="Default: factual.")
+@click.option("--topic", help="What it is about.")
+@click.option("--tag", "tags", multiple=True, help="A tag. Repeatable.")
+@click.option("--metadata", type=json_object, metavar="JSON", help="Further metadata.")
+@click.option("--ttl", type=_days, metavar="DAYS", help="Let it expire after this many days.")
+@json_option
+def add_command(
+    target: Target, text: str, topic: str | None, tags: tuple[str, ...], metadata: Any, as_json: bool, **options: Any
+) -> None:
+    """Store one memory as given, and print its id.
+
+    With - as TEXT, it is read from stdin as UTF-8.
+    """
+    if text == "-":
+        text = sys.stdin.buffer.read().decode("utf-8-sig").rstrip("\r\n")
+    labels = {name: value for name, value in (("topic", topic), ("tags", list(tags))) if value}
+    with target.open_handle(create=True, background=None) as handle:
+        record = handle.add(text, metadata=(metadata or {}) | labels, **options)
+        report(as_json, record, record.id)
+
+
+@click.command("share")
+@click.argument("id")
+@member_options
+@click.option("--with-tenant", is_flag=True, help="Share with the whole --tenant.")
+@click.option("--withdraw", is_flag=True, help="Take the copies back.")
+@json_option
+def share_command(target: Target, id: str, with_tenant: bool, withdraw: bool, as_json: bool) -> None:
+    """Publish a copy of a memory to teams, or withdraw it.
+
+    Each --team gets a copy. Share again to publish an edit.
+    """
+    target.user_scope()
+    if with_tenant and target.tenant is None:
+        raise UsageError("--with-tenant needs the user's --tenant.")
+    audiences: dict[str, dict[str, Any]] = {f"team {team}": {"team_id": team} for team in target.teams}
+    if with_tenant:
+        audiences[f"tenant {target.tenant}"] = {"tenant": True}
+    if not (audiences or withdraw):
+        raise UsageError("Say with whom to share: --team ID or --with-tenant.")
+    with target.open_handle(background=None) as handle:
+        if withdraw:
+            for audience in audiences.values() or [{}]:
+                handle.unshare(id, **audience)
+            report(as_json, {"withdrawn": id}, f"Withdrawn from {', '.join(audiences) or 'everyone'}.")
+        else:
+            copies = {name: handle.share(id, **audience) for name, audience in audiences.items()}
+            lines = (f"Shared with {name} as {copy.id}." for name, copy in copies.items())
+            report(as_json, list(copies.values()), "\n".join(lines))
+
+
+@click.command("forget")
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@member_options
+@json_option
+def forget_command(target: Target, ids: tuple[str, ...], as_json: bool) -> None:
+    """Never recall these memories again.
+
+    The turns, replies and summaries that say the same go too. The history stays; `erase` removes that.
+    """
+    with target.open_handle(background=None) as handle:
+        if unknown := [id for id in ids if not handle.history(id)]:
+            raise NotFoundError(f"There is no memory {unknown[0]!r} in this scope. Nothing was forgotten.")
+        for id in ids:
+            handle.forget(id)
+        report(as_json, {"forgotten": ids}, f"Forgot {counted(len(set(ids)), 'memory', 'memories')}.")
+
+
+@click.command("erase")
+@owner_options
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@json_option
+def erase_command(target: Target, yes: bool, as_json: bool) -> None:
+    """Delete everything of a user, team or tenant from disk.
+
+    Memories, history, threads and what the user shared all go. There is no undo.
+    """
+    scope = target.scope()
+    whom = ", ".join(f"{field.removesuffix('_id')} {value!r}" for field, value in scope.ids().items())
+    if not (scope.user_id or scope.team_id):
+        whom += " and all its teams and users"
+    with target.open(background=True) as memory:
+        if not yes:
+            click.confirm(one_line(f"Erase everything of {whom} in {memory.path}?"), abort=True, err=True)
+        with progress("Erasing"):
+            target.handle(memory).erase()
+            failures = memory.flush()
+        check_failures([failure for failure in failures if failure.job == "purge"])
+    report(as_json, {"erased": scope}, f"Erased everything of {whom}.")

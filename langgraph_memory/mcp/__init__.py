@@ -1,0 +1,1 @@
+"""The MCP server, and its entry in the settings of a client."""
