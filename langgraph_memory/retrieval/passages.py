@@ -7,16 +7,18 @@ import orjson
 
 from langgraph_memory.retrieval.terms import fold, split_words, terms_of
 from langgraph_memory.retrieval.tokens import quarters
-from langgraph_memory.retrieval.traits import CORE, IDENTITY, STANDING, traits_of
+from langgraph_memory.retrieval.traits import CORE, IDENTITY, STANDING, personal_traits, traits_of
 from langgraph_memory.storage.rows import Draft, Passage, Row
 
 PASSAGE = 480
 """Quarters of a token in a passage. The local model reads 128 tokens."""
 _TITLE = 80
+_PERSONAL_PASSAGES = 2  # further on, a long text is more likely pasted than said
 
 # Each pattern matches up to the last break of its kind, and the best kind comes first.
 _BREAKS = [re.compile(rf"(?s).*(?:{gap})") for gap in (r"\n\s*\n", r"[.!?]\s|[。！？\n]", r"[,;:]\s|[、，]", r"\s")]
 _CONTENT = re.compile(r"\S")
+_QUESTION = re.compile(r"[^.!?。！？\n]*(?:[?？]|か。)")
 
 
 def split(text: str) -> list[tuple[int, int]]:
@@ -41,18 +43,22 @@ def draft(row: Row) -> Draft:
     if row.form == "plan":
         return Draft(row, [])
     metadata = orjson.loads(row.metadata)
-    labels = [metadata.get("title"), metadata.get("topic"), metadata.get("tags")]
+    labels = [metadata.get(key) for key in ("title", "topic", "tags", "task")]
     flat = [item for label in labels for item in (label if isinstance(label, list) else [label])]
     heading = " ".join(item for item in flat if isinstance(item, str))[:PASSAGE]
     shared = terms_of(*split_words(fold(heading))) if heading else []
+    personal = row.role == "user" or (row.form == "note" and row.kind == "factual")
     passages, traits = [], 0
     for start, stop in split(row.text):
-        folded = fold(row.text[start:stop])
+        text = row.text[start:stop]
+        folded = fold(text)
         words, pieces = split_words(folded)
         terms = terms_of(words, pieces) + shared
         passages.append(Passage(start, stop, pack(f"<{len(terms)}i", *terms)))
         if len(passages) == 1:
-            traits = traits_of(folded, words)
+            traits = traits_of(text, folded, words)
+        if personal and len(passages) <= _PERSONAL_PASSAGES:
+            traits |= personal_traits(text, folded, words)
     if row.kind == "factual" and row.form == "note" and metadata.get("core", traits & (IDENTITY | STANDING)):
         traits |= CORE
     return Draft(row._replace(traits=traits), passages)
@@ -66,4 +72,10 @@ def title_of(row: Row) -> str:
 def embedding_text(row: Row, start: int, stop: int, previous: Row | None) -> str:
     """What is embedded for a passage: its text, with as much context as makes it stand alone."""
     text = row.text[start:stop]
-    return f"{title}\n{text}" if (title := title_of(row)) else text
+    if row.form != "turn":
+        return f"{title}\n{text}" if (title := title_of(row)) else text
+    if len(text) < len(row.text):
+        return text
+    spoken = f"{row.name}: {text}" if row.name else text
+    asked = previous and previous.state != "forgotten" and _QUESTION.findall(previous.text[-PASSAGE // 2 :])
+    return f"{asked[-1].strip()}\n{spoken}" if asked else spoken

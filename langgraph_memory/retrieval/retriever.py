@@ -1,59 +1,55 @@
 """Searches the spaces that a caller can reach."""
 
+from __future__ import annotations
+
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from itertools import compress, islice
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sqlalchemy import bindparam, select
 
 from langgraph_memory import clock
-from langgraph_memory.retrieval.block import Line, render
-from langgraph_memory.retrieval.terms import keywords
-from langgraph_memory.retrieval.tokens import count_tokens
+from langgraph_memory.retrieval import links, reranking
+from langgraph_memory.retrieval.packing import Room, pack
+from langgraph_memory.retrieval.pool import Mask, Pool
+from langgraph_memory.retrieval.query import Keywords, Query
+from langgraph_memory.retrieval.ranking import Hit, Ranking
+from langgraph_memory.retrieval.sight import Sight
+from langgraph_memory.retrieval.terms import fold, split_words, terms_of
 from langgraph_memory.retrieval.traits import CORE
+from langgraph_memory.retrieval.ways import ByIndex, Index, InRam, Want, Way
+from langgraph_memory.retrieval.working_sets import WorkingSets
 from langgraph_memory.scopes import Reach
-from langgraph_memory.storage.rows import Row, Space, Vectors, unpack_vectors
-from langgraph_memory.storage.schema import passages, records
+from langgraph_memory.storage.ledger import Ledger
+from langgraph_memory.storage.rows import Row, Space, Vectors
+from langgraph_memory.storage.schema import records
 
-_ALL = (
-    select(records, passages.c.start, passages.c.stop, passages.c.vector)
-    .join(passages, passages.c.record_pk == records.c.pk)
-    .where(records.c.space_id == bindparam("space"))
-)
+if TYPE_CHECKING:
+    from langchain_core.documents import BaseDocumentCompressor
 
+__all__ = ["Hit", "Retriever"]
 
-class Hit(NamedTuple):
-    row: Row
-    score: float
-    why: dict[str, float] | None
-    start: int
-    stop: int
-
-    @property
-    def line(self) -> Line:
-        return Line(self.row, self.start, self.stop, self.row.valid_to is not None)
+_SEEDS, _SEED_MARGIN = 3, 3.0
+_FEWEST_TO_RECALL = 20
 
 
 class Retriever:
+    """Safe to share between threads, and across a fork. With `ram_bytes=0` every search goes by the indexes."""
+
     def __init__(
         self,
-        ledger: Any,
-        index: Any,
+        ledger: Ledger,
+        index: Index,
         embed_query: Callable[[str], Vectors | None],
         *,
         ram_bytes: int,
         stop_words: Sequence[str] = (),
-        reranker: Any = None,
+        reranker: BaseDocumentCompressor | None = None,
     ) -> None:
-        self._ledger, self._embed_query = ledger, embed_query
-
-    def _scan(self, space: Space, vector: Vectors | None) -> list[tuple[Row, float]]:
-        best: dict[Row, float] = {}
-        for *fields, _, _, packed in self._ledger.db.fetch(_ALL, space=space.id):
-            row = Row(*fields)
-            cosine = 0.0 if packed is None or vector is None else float(np.dot(unpack_vectors([packed])[0], vector))
-            best[row] = max(cosine, best.get(row, -1.0))
-        return sorted(best.items(), key=lambda pair: -pair[1])
+        self._ledger, self._index, self._embed_query, self._reranker = ledger, index, embed_query, reranker
+        self._stop_words = [fold(word) for word in stop_words if word.strip()]
+        self.working_sets = WorkingSets(ledger, ram_bytes)
 
     def search(
         self,
@@ -67,30 +63,16 @@ class Retriever:
         min_score: float | None = None,
         explain: bool = False,
     ) -> list[Hit]:
-        vector, words, now, hits = self._embed_query(query) if query.strip() else None, keywords(query), clock.now(), []
-        for space in self._ledger.spaces(reach.spaces):
-            for row, cosine in self._scan(space, vector):
-                valid = (
-                    row.state == "current"
-                    if as_of is None
-                    else (
-                        row.state != "forgotten"
-                        and row.valid_from <= as_of
-                        and (row.state == "current" or as_of < (row.valid_to or 0))
-                    )
-                )
-                if (
-                    valid
-                    and row.kind
-                    and row.layer in reach.scope.layers
-                    and not row.expired(now)
-                    and (kinds is None or row.kind in kinds)
-                    and (where is None or where(row))
-                ):
-                    overlap = len(words & keywords(row.text)) / max(1, len(words))
-                    why = {"meaning": (cosine + 1) / 4, "keywords": overlap / 2}
-                    hits.append(Hit(row, sum(why.values()), why if explain else None, 0, len(row.text)))
-        return [hit for hit in sorted(hits, key=lambda hit: -hit.score) if hit.score >= (min_score or 0)][:limit]
+        """The best `limit` memories, however poor. A hit's span is its best passage."""
+        sight = Sight(clock.now(), reach.scope.layers, kinds, as_of, where)
+        if not limit or not (ranking := self.rank(reach, query, sight, limit)):
+            return []
+        best = _best(ranking, sight, max(limit, reranking.DEPTH) if self._reranker else limit)
+        if self._reranker and best:
+            reranking.rerank(self._reranker, ranking, best[: reranking.DEPTH], say=1)
+            best.sort(key=lambda at: -ranking.rank[at])
+        hits = [ranking.hit(at, explain=explain) for at in best[:limit]]
+        return hits if min_score is None else [hit for hit in hits if hit.score >= min_score]
 
     def recall(
         self,
@@ -99,34 +81,111 @@ class Retriever:
         *,
         budget: int,
         shown: Collection[tuple[int, str]] = (),
+        excerpts: Collection[tuple[int, str, int]] = (),
         opening: bool = True,
         soft_budget: int | None = None,
         cite: bool = False,
     ) -> list[Hit]:
-        kept: list[Hit] = []
-        for hit in self.search(
-            reach, query, limit=50, where=lambda row: (row.space_id, row.id) not in shown, explain=True
-        ):
-            if count_tokens(render([each.line for each in (*kept, hit)], cite=cite)) <= budget:
-                kept.append(hit)
-        return kept
+        """The hits worth showing, whose rendered block fits `budget` tokens.
+
+        `shown` has the space and id of each memory that the prompt holds, and `excerpts` the space, id and start of
+        each that it holds in part. The `opening` of a thread gets the profile too. Past `soft_budget`, only strong
+        matches are added.
+        """
+        sight = Sight(clock.now(), reach.scope.layers)
+        if not budget or not (ranking := self.rank(reach, query, sight, _FEWEST_TO_RECALL, request=True)):
+            return []
+        if self._reranker and query.strip():
+            reranking.rerank(self._reranker, ranking, ranking.top(reranking.DEPTH), say=0.5)
+        return pack(ranking, Room(reach.scope.space, budget, soft_budget, opening, cite, set(shown), set(excerpts)))
 
     def profile(self, reach: Reach, limit: int = 20) -> list[Row]:
-        return [
-            hit.row
-            for hit in self.search(
-                Reach(reach.scope),
-                "",
-                limit=limit,
-                where=lambda row: bool(row.traits & CORE) and row.scope.space == reach.scope.space,
-            )
-        ]
+        """The core facts of the caller's own space, newest first."""
+        if (space := self._ledger.space(reach.scope.space)) is None:
+            return []
+        core = (records.c.space_id == space.id, records.c.form == "note", records.c.traits >= CORE)
+        visible = Sight(clock.now(), reach.scope.layers).conditions()
+        return self._ledger.rows(*core, *visible, order=(records.c.valid_from.desc(), records.c.pk.desc()), limit=limit)
 
     def nearest(
         self, space: Space, vector: Vectors, limit: int, where: Callable[[Row], bool]
     ) -> list[tuple[Row, float]]:
-        now = clock.now()
-        return [(row, cosine) for row, cosine in self._scan(space, vector) if row.live(now) and where(row)][:limit]
+        """The live rows of any layer, plain items too, that are nearest to `vector`, each with its cosine."""
+        sight = Sight(clock.now(), None, where=where)
+        pool = self._way(space).candidates(sight, Want(limit, vector))
+        if not pool.rows:
+            return []
+        cosines = pool.best(pool.similarities(vector, -np.inf))
+        visible = sight.mask(pool).nonzero()[0]
+        order = visible[(-cosines[visible]).argsort(kind="stable")].tolist()
+        found = islice((at for at in order if where(pool.rows[at])), limit)
+        return [(pool.rows[at], min(1.0, float(cosines[at])) if cosines[at] > -np.inf else 0.0) for at in found]
 
     def drop(self, space_id: int) -> None:
-        """Let go of a space's working set."""
+        """Let go of what is kept in RAM of a space."""
+        self.working_sets.drop(space_id)
+
+    def _way(self, space: Space) -> Way:
+        pool = self.working_sets.pool(space)
+        return ByIndex(self._ledger, self._index, space) if pool is None else InRam(space, pool)
+
+    def rank(self, reach: Reach, text: str, sight: Sight, count: int, *, request: bool = False) -> Ranking | None:
+        """At least `count` candidates of each space, ranked together; `None` if there are none."""
+        if not (ways := [self._way(space) for space in self._ledger.spaces(reach.spaces) if space.size]):
+            return None
+        vector = self._embed_query(text) if text.strip() else None
+        largest = max(ways, key=lambda way: way.space.size)
+        backdrop = self.working_sets.backdrop(largest.space, largest.pool if isinstance(largest, InRam) else None)
+        if vector is not None and len(vector) != len(backdrop.mean):  # nothing there is embedded yet
+            backdrop = backdrop.blank(len(vector))
+        query = Query.read(text, vector, sight.as_of or sight.now, self._stop_words)._replace(request=request)
+
+        def frequencies(terms: Sequence[int]) -> dict[int, int]:
+            counts = [way.frequencies(terms) for way in ways]
+            return counts[0] if len(ways) == 1 else sum(map(Counter, counts), Counter())
+
+        keywords = Keywords.weigh(query, sum(way.space.size for way in ways), frequencies)
+        want = Want(count, vector, keywords.weights, query.days, request or query.asks_identity)
+        if not (found := [(way, pool) for way in ways if (pool := way.candidates(sight, want)).rows]):
+            return None
+        pools = [(pool, sight.mask(pool)) for _, pool in found]
+        ranking = Ranking(pools, query, keywords, backdrop)
+        if not (ranking.visible.any() and ranking.column("linked").any()):
+            return ranking
+
+        best = ranking.top(_SEEDS)
+        seeds = [
+            (ranking.row(at), ranking.rank[at])
+            for at in best
+            if ranking.rank[at] >= ranking.rank[best[0]] - _SEED_MARGIN
+        ]
+        linked = links.follow(seeds, lambda words: [row for way in ways for row in _linkable(way, sight, words)])
+        for slot, (way, pool) in enumerate(found):
+            if isinstance(way, ByIndex):
+                pool = way.with_rows(pool, [row.pk for row in linked])
+                pools[slot] = pool, sight.mask(pool)
+        if any(pool is not before for (pool, _), before in zip(pools, ranking.pools, strict=True)):
+            ranking = Ranking(pools, query, keywords, backdrop)
+        ranking.lift({row.pk: rank for row, rank in linked.items()}, "linked")
+        return ranking
+
+
+def _best(ranking: Ranking, sight: Sight, count: int) -> list[int]:
+    """The best rows that the sight admits, one for each memory."""
+    best: dict[tuple[int, str], int] = {}
+    for at in ranking.descending(count):
+        if sight.admits(row := ranking.row(at)):
+            best.setdefault((row.space_id, row.id), at)
+            if len(best) == count:
+                break
+    return list(best.values())
+
+
+def _linkable(way: Way, sight: Sight, text: str) -> list[Row]:
+    """The visible relations and lessons that share a word with `text`, newest first."""
+    terms = terms_of(*split_words(fold(text)))
+    pool = way.candidates(sight, Want(0, terms={term: 1 / count for term, count in way.frequencies(terms).items()}))
+    sharing: Mask = np.zeros(len(pool.rows), bool)
+    for postings in pool.lookup(terms).values():
+        sharing[pool.passages["row"][postings["passage"]]] = True
+    return list(compress(pool.rows, sharing & pool.table["linked"] & sight.mask(pool)))[::-1][:50]

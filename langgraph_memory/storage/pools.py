@@ -1,6 +1,6 @@
 """The reads by which retrieval gets rows and their passages out of the ledger."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +61,9 @@ _BEFORE = (
 _CURRENT = (_MINE, records.c.state == "current", records.c.layer.in_(bindparam("layers", expanding=True)))
 _BY_TRAITS = (
     select(records.c.pk)
-    .where(*_CURRENT, records.c.form == bindparam("form"), records.c.traits.between(bindparam("low"), bindparam("high")))
+    .where(
+        *_CURRENT, records.c.form == bindparam("form"), records.c.traits.between(bindparam("low"), bindparam("high"))
+    )
     .order_by(records.c.traits.desc(), records.c.pk.desc())
     .limit(bindparam("limit"))
 )
@@ -71,7 +73,10 @@ _BY_AGE = (
     .order_by(records.c.created_at)
     .limit(bindparam("limit"))
 )
-_PASSAGE_IDS = select(passages.c.id).where(passages.c.space_id == bindparam("space")).order_by(passages.c.id)
+_STEP, _TURN = 40503, 65521  # steps of the golden ratio round a circle leave no stretch of ids out
+_SAMPLE = select(passages.c.id).where(
+    passages.c.space_id == bindparam("space"), passages.c.id * _STEP % _TURN <= bindparam("arc")
+)
 
 
 def changed(ledger: Ledger, space: Space, since: int) -> Slice:
@@ -87,7 +92,11 @@ def gather(ledger: Ledger, space: Space, ids: Iterable[int], pks: Iterable[int] 
     with ledger.db.read() as connection:
 
         def read(statement: Select[Any], keys: Iterable[int], **params: int) -> list[Any]:
-            return [found for some in batches(keys) for found in connection.execute(statement, {"ids": some, **params}).all()]
+            return [
+                found
+                for some in batches(keys)
+                for found in connection.execute(statement, {"ids": some, **params}).all()
+            ]
 
         parts = {part[1]: part for part in read(_PARTS_BY_PK, set(pks), head=2**31 - 1 if whole else _HEAD)}
         parts |= {part[1]: part for part in read(_PARTS_BY_ID, set(ids) - parts.keys())}
@@ -96,9 +105,10 @@ def gather(ledger: Ledger, space: Space, ids: Iterable[int], pks: Iterable[int] 
         return Slice([row for row in rows if row.space_id == space.id], list(parts.values()))
 
 
-def sample(ledger: Ledger, space: Space, choose: Callable[[list[int]], Iterable[int]]) -> Slice:
-    """The passages that `choose` picks from the ids of all."""
-    return gather(ledger, space, choose([id_ for (id_,) in ledger.fetch(_PASSAGE_IDS, space=space.id)]))
+def sample(ledger: Ledger, space: Space, count: int) -> Slice:
+    """About `count` passages from all over a space."""
+    found = ledger.fetch(_SAMPLE, space=space.id, arc=_TURN * min(count, space.size) // max(1, space.size))
+    return gather(ledger, space, [id_ for (id_,) in found])
 
 
 def around(reader: Reader, ids: Iterable[int]) -> list[int]:

@@ -1,0 +1,81 @@
+"""Evidence recall within a token budget, for this library and its peers in one run.
+
+python benchmarks/recall.py FOLDER [--systems ours mem0] [--budgets 500 1000] [--plot FILE.svg]
+"""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+from conversations import Conversation, evidence_recall, load, print_table
+from langchain_core.embeddings import Embeddings
+from systems import SYSTEMS, CachedEmbeddings, holding
+
+from langgraph_memory.retrieval.tokens import count_tokens
+
+Curve = list[tuple[float, float]]
+"""For each budget, the recall in percent and the mean tokens used."""
+
+
+def measure(name: str, embeddings: Embeddings, conversations: list[Conversation], budgets: list[int]) -> Curve:
+    recalls, tokens = defaultdict(list), defaultdict(list)
+    for conversation in conversations:
+        with holding(name, embeddings, conversation) as system:
+            for question in conversation["questions"]:
+                for budget in budgets:
+                    context = system.context(conversation["id"], question["question"], budget)
+                    tokens[budget].append(count_tokens(context))
+                    recalls[budget].append(100 * evidence_recall(conversation, question, context))
+    if any(max(tokens[budget]) > budget for budget in budgets):
+        raise RuntimeError(f"{name} went over its budget.")
+    return [(fmean(recalls[budget]), fmean(tokens[budget])) for budget in budgets]
+
+
+def plot(curves: dict[str, dict[str, Curve]], budgets: list[int], file: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams["svg.fonttype"] = "none"
+    figure, panels = plt.subplots(1, len(curves), figsize=(3.6 * len(curves), 3.4), sharey=True, squeeze=False)
+    for panel, (data, systems) in zip(panels[0], curves.items(), strict=True):
+        for name, curve in systems.items():
+            panel.plot(budgets, [recall for recall, _ in curve], marker="o", markersize=4, label=name)
+        panel.set(title=data, xlabel="budget in tokens", xscale="log", ylim=(20, 100))
+        panel.set_xticks(budgets, map(str, budgets))
+        panel.minorticks_off()
+        panel.grid(alpha=0.3)
+    panels[0][0].set_ylabel("evidence recall, %")
+    panels[0][-1].legend(loc="lower right")
+    figure.savefig(file, bbox_inches="tight")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sets", nargs="+", help="file names without .jsonl.gz; the default is all")
+    parser.add_argument(
+        "--systems", nargs="+", choices=SYSTEMS, default=["ours", "ours-ram-off", "InMemoryStore", "mem0"]
+    )
+    parser.add_argument("--budgets", nargs="+", type=int, default=[500, 1000])
+    parser.add_argument("--embedder", default="multilingual", help="a local model's short name or repository")
+    parser.add_argument("--plot", type=Path, help="needs matplotlib")
+    options = parser.parse_args()
+    with CachedEmbeddings(options.embedder) as embeddings:
+        curves = {
+            data: {name: measure(name, embeddings, conversations, options.budgets) for name in options.systems}
+            for data, conversations in load(options.folder, options.sets).items()
+        }
+    print_table(
+        ["data", "system", *(f"recall in {budget} (tokens used)" for budget in options.budgets)],
+        [
+            [data, name, *(f"{recall:.1f} ({tokens:.0f})" for recall, tokens in curve)]
+            for data, systems in curves.items()
+            for name, curve in systems.items()
+        ],
+    )
+    if options.plot:
+        plot(curves, options.budgets, options.plot)
+
+
+if __name__ == "__main__":
+    main()

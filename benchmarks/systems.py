@@ -1,0 +1,189 @@
+"""This library and its peers behind one interface, all on the same cached embedder.
+
+The peers need `pip install mem0ai fastembed spacy`. No system is given a chat model.
+"""
+
+import os
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from conversations import Conversation
+from langchain_core.embeddings import Embeddings
+from platformdirs import user_cache_path
+
+from langgraph_memory import Memory
+from langgraph_memory.models.local import LocalEmbeddings
+from langgraph_memory.retrieval.tokens import quarters
+
+Messages = list[dict[str, Any]]
+
+
+class CachedEmbeddings(Embeddings):
+    """A local model whose answers are kept on disk, so that timings can leave it out and reruns are quick."""
+
+    def __init__(self, model: str = "multilingual") -> None:
+        self._model = LocalEmbeddings(model)
+        self._file = user_cache_path("langgraph-memory-benchmarks", ensure_exists=True) / model.replace("/", "--")
+        self._known: dict[tuple[str, str], Any] = pickle.loads(self._file.read_bytes()) if self._file.exists() else {}
+        self._saved = len(self._known)
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        if new := [text for text in dict.fromkeys(texts) if ("document", text) not in self._known]:
+            vectors = np.array(self._model.embed_documents(new), np.float32)
+            self._known.update(zip((("document", text) for text in new), vectors, strict=True))
+        return [self._known["document", text].tolist() for text in texts]
+
+    def embed_query(self, text: str) -> list[float]:
+        if ("query", text) not in self._known:
+            self._known["query", text] = np.array(self._model.embed_query(text), np.float32)
+        return self._known["query", text].tolist()
+
+    def __enter__(self) -> "CachedEmbeddings":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if len(self._known) > self._saved:
+            self._file.write_bytes(pickle.dumps(self._known))
+
+
+class System(Protocol):
+    def add(self, user: str, messages: Messages) -> None: ...
+    def settle(self) -> None: ...
+    def search(self, user: str, query: str) -> object: ...
+    def context(self, user: str, query: str, budget: int) -> str: ...
+    def close(self) -> None: ...
+
+
+class Ours:
+    def __init__(self, folder: Path, embeddings: Embeddings, **settings: Any) -> None:
+        self.memory = Memory(folder, embeddings=embeddings, consolidate=False, **settings)
+
+    def add(self, user: str, messages: Messages) -> None:
+        for thread, turns in groupby(messages, lambda message: message["thread"]):
+            said = [
+                {"role": t["role"], "name": t["name"], "content": t["text"], "created_at": t["time"]} for t in turns
+            ]
+            self.memory.for_user(user).add_messages(said, thread_id=f"{user}/{thread}")
+
+    def settle(self) -> None:
+        if failures := self.memory.flush():
+            raise RuntimeError(failures)
+
+    def search(self, user: str, query: str) -> object:
+        return self.memory.for_user(user).search(query)
+
+    def context(self, user: str, query: str, budget: int) -> str:
+        return self.memory.for_user(user).context(query, budget=budget)
+
+    def close(self) -> None:
+        self.memory.close()
+
+
+class Peer:
+    """A peer only ranks, so its context is made for it: dated lines, best first, passing over those too long to fit."""
+
+    def ranked(self, user: str, query: str, limit: int) -> list[tuple[str, str]]:
+        raise NotImplementedError
+
+    def search(self, user: str, query: str) -> object:
+        return self.ranked(user, query, 10)
+
+    def context(self, user: str, query: str, budget: int) -> str:
+        block = ""
+        for day, text in self.ranked(user, query, max(100, budget // 10)):
+            if quarters(longer := f"{block}[{day}] {text}\n") <= 4 * budget:
+                block = longer
+        return block
+
+    def settle(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+def _line(message: dict[str, Any]) -> str:
+    return f"{message['name'] or message['role']}: {message['text']}"
+
+
+class InMemory(Peer):
+    """LangGraph's `InMemoryStore`, which LangMem searches."""
+
+    def __init__(self, folder: Path, embeddings: Embeddings) -> None:
+        from langgraph.store.memory import InMemoryStore
+
+        size = len(embeddings.embed_query("size"))
+        self._store = InMemoryStore(index={"embed": embeddings, "dims": size, "fields": ["line"]})
+
+    def add(self, user: str, messages: Messages) -> None:
+        for message in messages:
+            self._store.put((user,), message["id"], {"line": _line(message), "day": message["time"][:10]})
+
+    def ranked(self, user: str, query: str, limit: int) -> list[tuple[str, str]]:
+        return [(hit.value["day"], hit.value["line"]) for hit in self._store.search((user,), query=query, limit=limit)]
+
+
+class Mem0(Peer):
+    """mem0 on embedded Qdrant with its hybrid search, storing messages as they are (`infer=False`)."""
+
+    def __init__(self, folder: Path, embeddings: Embeddings) -> None:
+        os.environ |= {"MEM0_TELEMETRY": "False", "MEM0_DIR": str(folder)}
+        import mem0
+        from fastembed import SparseTextEmbedding
+        from spacy.lang.en import STOP_WORDS
+
+        size = len(embeddings.embed_query("size"))
+        qdrant = {"path": str(folder / "qdrant"), "on_disk": True, "embedding_model_dims": size}
+        self._memory = mem0.Memory.from_config(
+            {
+                "embedder": {"provider": "langchain", "config": {"model": embeddings}},
+                "llm": {"provider": "openai", "config": {"api_key": "never called"}},
+                "vector_store": {"provider": "qdrant", "config": qdrant},
+                "history_db_path": str(folder / "history.db"),
+            }
+        )
+        # All that its BM25 model would download is a list of stop words.
+        (folder / "english.txt").write_text("\n".join(STOP_WORDS), encoding="utf-8")
+        self._memory.vector_store._bm25_encoder = SparseTextEmbedding("Qdrant/bm25", specific_model_path=str(folder))
+
+    def add(self, user: str, messages: Messages) -> None:
+        for message in messages:
+            said = {"role": message["role"], "content": _line(message)}
+            self._memory.add([said], user_id=user, infer=False, metadata={"day": message["time"][:10]})
+
+    def ranked(self, user: str, query: str, limit: int) -> list[tuple[str, str]]:
+        found = self._memory.search(query, top_k=limit, threshold=0, filters={"user_id": user})
+        return [(hit["metadata"]["day"], hit["memory"]) for hit in found["results"]]
+
+    def close(self) -> None:
+        self._memory.vector_store.client.close()
+
+
+SYSTEMS: dict[str, Callable[[Path, Embeddings], System]] = {
+    "ours": Ours,
+    "ours-ram-off": partial(Ours, ram_mb=0),
+    "ours-reranked": partial(Ours, reranker="local"),
+    "InMemoryStore": InMemory,
+    "mem0": Mem0,
+}
+
+
+@contextmanager
+def holding(name: str, embeddings: Embeddings, *conversations: Conversation) -> Iterator[Any]:
+    """A new system in a temporary folder, with each conversation stored for the user of its id."""
+    with tempfile.TemporaryDirectory() as folder:
+        system = SYSTEMS[name](Path(folder), embeddings)
+        try:
+            for conversation in conversations:
+                system.add(conversation["id"], conversation["messages"])
+            system.settle()
+            yield system
+        finally:
+            system.close()

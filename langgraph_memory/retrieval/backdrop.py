@@ -1,0 +1,76 @@
+"""What is ordinary in a space, so that a match can be measured against it under any embedder."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from langgraph_memory.clock import DAY
+from langgraph_memory.retrieval.pool import Floats, Pool
+from langgraph_memory.storage.rows import Vectors
+
+SAMPLE = 192
+_AXES = 12
+_LEAST_KEPT = 0.3
+_LEAST_SPREAD = 0.06
+_DOUBT = 2
+"""The mean is pulled towards zero as if by this many more vectors: a few memories say little about what is usual."""
+
+
+class Backdrop(NamedTuple):
+    size: int
+    """About how many embedded passages the space had when this was measured."""
+    length: float
+    """Terms in an average passage."""
+    days: Floats
+    """The dates of a sample of the rows."""
+    mean: Vectors
+    axes: Vectors
+    """The directions in which the space varies most, scaled by how much of each is taken out of a query."""
+    spread: float
+    """The standard deviation of `direction @ vector` for unrelated texts."""
+
+    @classmethod
+    def of(cls, pool: Pool, size: int) -> Backdrop:
+        """Measure a space of `size` passages by a pool of all of them, or of a fair sample."""
+        chosen = np.linspace(0, len(pool.passages), min(SAMPLE, len(pool.passages)), endpoint=False).astype(np.intp)
+        passages = pool.passages[chosen]
+        length = max(1.0, passages["length"].sum() / max(1, len(chosen)))
+        days = (pool.table["valid_from"][passages["row"]] // DAY).astype(np.float32)
+        sample = pool.vectors[chosen[passages["embedded"]]]
+        count, width = sample.shape
+        mean = sample.sum(axis=0) / np.float32(count + _DOUBT)
+        centred, axes, spread = sample - mean, sample[:0], 0.0
+        gram = centred @ centred.T
+        scale = float(np.sqrt(gram.diagonal().mean())) if count else 1.0
+        if min(count, width) > 3 * _AXES:
+            variances, mixes = np.linalg.eigh(gram)
+            top = variances[-_AXES:].clip(1e-6)
+            taken = 1 - (variances[-_AXES - 1] / top).clip(_LEAST_KEPT, 1)
+            axes = (mixes[:, -_AXES:] * np.sqrt(taken / top)).T @ centred
+            products = unit(centred - centred @ axes.T @ axes) @ centred.T
+            spread = float(np.sqrt(np.square(products[~np.eye(count, dtype=bool)]).mean()))
+        least = scale * max(_LEAST_SPREAD if spread else 2 * _LEAST_SPREAD, max(1, width) ** -0.5)
+        return cls(size * count // max(1, len(chosen)), float(length), days, mean, axes, max(spread, least, 1e-3))
+
+    def blank(self, width: int) -> Backdrop:
+        """This backdrop for a space that has no vectors of that size yet."""
+        nothing = np.zeros((1, width), np.float32)
+        return self._replace(mean=nothing[0], axes=nothing, spread=max(2 * _LEAST_SPREAD, width**-0.5))
+
+    def fits(self, size: int) -> bool:
+        """Whether this still describes the space, now that it has `size` passages."""
+        return abs(size - self.size) * 10 <= self.size
+
+    def direction(self, vector: Vectors) -> tuple[Vectors, float]:
+        """A direction and an offset, such that `direction @ other - offset` is a similarity in standard deviations."""
+        centred = vector - self.mean
+        centred -= self.axes @ centred @ self.axes
+        direction = centred / np.float32(max(float(centred @ centred) ** 0.5, 1e-6) * self.spread)
+        return direction, float(direction @ self.mean)
+
+
+def unit(vectors: Vectors) -> Vectors:
+    scaled: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-6)
+    return scaled

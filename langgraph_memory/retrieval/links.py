@@ -1,0 +1,66 @@
+"""Memories that come along with a good hit: the next relations in a chain, and the other side of a lesson."""
+
+from collections.abc import Callable, Iterable
+
+import orjson
+
+from langgraph_memory.retrieval.terms import keywords
+from langgraph_memory.storage.rows import Row
+
+Find = Callable[[str], list[Row]]
+"""Gives the relations and lessons that share a word with a text."""
+
+_HOPS = 2
+_FAN_OUT = 4
+_STEP = 0.5
+_READ = 480
+
+
+def _field(row: Row, key: str) -> str:
+    return str(orjson.loads(row.metadata).get(key) or "")
+
+
+def _entities(row: Row) -> list[str]:
+    """The ends of a relation. The user is left out, as nearly everything is related to them."""
+    return [name for end in ("subject", "object") if (name := _field(row, end)).casefold() != "user"]
+
+
+def _relations(seed: Row, find: Find) -> list[Row]:
+    """The relations that have an end which the seed names."""
+    text = " ".join(_entities(seed)) if seed.form == "relation" else seed.text[:_READ]
+    named = keywords(text)
+    return [
+        row
+        for row in find(text)
+        if row.form == "relation" and any(words and words <= named for words in map(keywords, _entities(row)))
+    ]
+
+
+def _other_side(lesson: Row, find: Find) -> list[Row]:
+    """The lesson with the other outcome whose task is most like this one's."""
+    task, outcome = _field(lesson, "task"), _field(lesson, "outcome")
+    words = keywords(task)
+
+    def likeness(row: Row) -> float:
+        others = keywords(_field(row, "task"))
+        return len(words & others) / max(1, len(words | others))
+
+    opposite = [row for row in find(task) if row.form == "lesson" and _field(row, "outcome") != outcome]
+    return sorted((row for row in opposite if likeness(row) >= 0.5), key=likeness, reverse=True)[:1]
+
+
+def follow(seeds: Iterable[tuple[Row, float]], find: Find) -> dict[Row, float]:
+    """The rows that are linked to the seeds, each with a rank a little below that of the row which led to it."""
+    linked: dict[Row, float] = {}
+    frontier = list(seeds)
+    passed = {row.pk for row, _ in frontier}
+    for _ in range(_HOPS):
+        reached = []
+        for seed, rank in frontier:
+            found = _other_side(seed, find) if seed.form == "lesson" else _relations(seed, find)
+            for place, row in enumerate([row for row in found if row.pk not in passed][:_FAN_OUT]):
+                passed.add(row.pk)
+                reached.append((row, rank - _STEP * (1 + place / _FAN_OUT)))
+        linked.update(reached)
+        frontier = [(row, rank) for row, rank in reached if row.form == "relation"][:_FAN_OUT]
+    return linked

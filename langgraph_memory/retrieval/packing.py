@@ -1,0 +1,134 @@
+"""Chooses the hits that a block of memories holds: the most likely for their tokens, and none when nothing fits."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from math import log
+from typing import NamedTuple
+
+from langgraph_memory.clock import DAY
+from langgraph_memory.retrieval.block import CLOSING, OPENING, Line, render_day, render_line
+from langgraph_memory.retrieval.ranking import Hit, Ranking
+from langgraph_memory.retrieval.relevance import bears_on_request, is_profile, share_of_budget, strong
+from langgraph_memory.retrieval.tokens import quarters
+from langgraph_memory.retrieval.traits import STANDING
+from langgraph_memory.storage.rows import Row
+
+_FENCE, _DAY = quarters(OPENING + CLOSING), quarters(render_day(0))
+_THRIFT = 0.8
+"""How much a line's length counts against it: at 1, lines go by their chance for each token."""
+_WHOLE_SHARE, _PINNED_SHARE = 0.7, 0.15
+_ODDS_FLOOR = 12.0
+"""A row whose log-odds are this far below the best hit's is not worth its tokens."""
+
+
+class Room(NamedTuple):
+    """What a block may hold, in tokens, and what the prompt holds already."""
+
+    own: str
+    """The path of the caller's own space."""
+    budget: int
+    soft_budget: int | None = None
+    opening: bool = True
+    cite: bool = False
+    shown: Collection[tuple[int, str]] = ()
+    excerpts: Collection[tuple[int, str, int]] = ()
+
+    @property
+    def candidates(self) -> int:
+        return min(40 + self.budget // 20, 1000) + len(self.shown)
+
+
+class _Offer(NamedTuple):
+    at: int
+    line: Line
+    cost: int
+    """In quarters of a token, without its date."""
+
+
+@dataclass
+class _Said:
+    """What the prompt says so far, so that nothing is said twice."""
+
+    ids: set[tuple[int, str]]
+    sources: set[tuple[int, str]] = field(default_factory=set)
+    texts: set[tuple[str, int | None]] = field(default_factory=set)
+
+    def add(self, row: Row) -> None:
+        if row.valid_to is None:
+            self.ids.add((row.space_id, row.id))
+        self.sources |= _drawn_from(row)
+        self.texts.add(_gist(row))
+
+    def covers(self, row: Row) -> bool:
+        sources = _drawn_from(row)
+        return (
+            (row.space_id, row.id) in self.sources or _gist(row) in self.texts or bool(sources and sources <= self.ids)
+        )
+
+
+def _drawn_from(row: Row) -> set[tuple[int, str]]:
+    fact = row.form in ("note", "relation") and row.sources != "[]"
+    return {(row.space_id, source) for source in row.source_ids} if fact else set()
+
+
+def _gist(row: Row) -> tuple[str, int | None]:
+    """The same words on another day are another event."""
+    return row.text.casefold().strip(" \n.。"), row.valid_from // DAY if row.kind == "episodic" else None
+
+
+def _offer(ranking: Ranking, at: int, room: Room) -> _Offer:
+    row = ranking.row(at)
+    whole = len(row.text) <= 4 * room.budget and quarters(row.text) <= 4 * room.budget * _WHOLE_SHARE
+    start, stop = (0, len(row.text)) if whole else ranking.span(at)
+    line = Line(row, start, stop, row.valid_to is not None)
+    return _Offer(at, line, quarters(render_line(line, cite=room.cite)))
+
+
+def _pins(ranking: Ranking, room: Room) -> dict[int, _Offer]:
+    """The profile, on a thread's first turn, and on any turn the standing wishes that bear on the request."""
+    traits = ranking.column("traits")
+    personal = ((traits >= STANDING) & ranking.visible).nonzero()[0]
+    left, pins = 4 * room.budget * _PINNED_SHARE, {}
+    for at in personal[(-ranking.rank[personal]).argsort(kind="stable")][:60].tolist():
+        row = ranking.row(at)
+        if (row.space_id, row.id) in room.shown:
+            continue
+        profile = room.opening and row.scope.space == room.own and is_profile(ranking, at)
+        if (profile or bears_on_request(ranking, at)) and (offer := _offer(ranking, at, room)).cost + _DAY <= left:
+            pins[at] = offer
+            left -= offer.cost + _DAY
+    return pins
+
+
+def pack(ranking: Ranking, room: Room) -> list[Hit]:
+    """The hits to show, best first. Their rendered block is within the budget."""
+    if not (best := ranking.top(room.candidates)):
+        return []
+    said, pins = _Said(set(room.shown)), _pins(ranking, room)
+    offers, floor = dict(pins), ranking.rank[best[0]] - _ODDS_FLOOR
+    for at in best:
+        row = ranking.row(at)
+        if (row.space_id, row.id) in room.shown:
+            said.add(row)
+        elif ranking.rank[at] >= floor:
+            offers[at] = _offer(ranking, at, room)
+
+    hard = 4 * room.budget
+    soft = min(hard * share_of_budget(ranking, best), hard if room.soft_budget is None else 4 * room.soft_budget)
+    sure = strong(ranking, best) if soft < hard else set()
+    spent, reserved = _FENCE, sum(pin.cost + _DAY for pin in pins.values())
+    days: set[int] = set()
+    chosen: list[_Offer] = []
+    for offer in sorted(offers.values(), key=lambda offer: _THRIFT * log(offer.cost) - ranking.rank[offer.at]):
+        row, day = offer.line.row, offer.line.row.valid_from // DAY
+        reserved -= (offer.cost + _DAY) * (offer.at in pins)
+        total = spent + offer.cost + _DAY * (day not in days)
+        if total + reserved > hard or said.covers(row) or (row.space_id, row.id, offer.line.start) in room.excerpts:
+            continue
+        if total <= soft or offer.at in pins or offer.at in sure:
+            spent = total
+            days.add(day)
+            said.add(row)
+            chosen.append(offer)
+    chosen.sort(key=lambda offer: -ranking.rank[offer.at])
+    return [ranking.hit(at, explain=True, span=(line.start, line.stop)) for at, line, _ in chosen]

@@ -1,0 +1,159 @@
+"""The ranker: a weighted sum of signals over the pools of one search. It reads nothing and keeps nothing."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from math import tanh
+from typing import NamedTuple
+
+import numpy as np
+
+from langgraph_memory.retrieval.backdrop import Backdrop, unit
+from langgraph_memory.retrieval.block import Line
+from langgraph_memory.retrieval.pool import Floats, Mask, Pool
+from langgraph_memory.retrieval.query import Keywords, Query
+from langgraph_memory.retrieval.signals import Signals, match
+from langgraph_memory.retrieval.weights import WEIGHTS
+from langgraph_memory.storage.rows import Row, Vectors
+
+_FEEDBACK = 5
+_MOST_ALIKE = 4.0
+"""Standard deviations at which likeness to a best hit is capped, or each would mostly vouch for itself."""
+_EVEN, _SCALE = 6.0, 8.0
+
+
+class Hit(NamedTuple):
+    row: Row
+    score: float
+    """Between 0 and 1. A good match is above 0.5."""
+    why: dict[str, float] | None
+    start: int
+    stop: int
+    """With `start`, the span to show."""
+
+    @property
+    def line(self) -> Line:
+        return Line(self.row, self.start, self.stop, self.row.valid_to is not None)
+
+
+class Ranking:
+    """The rows of several pools, numbered through, each with its `rank` in log-odds; -inf if it is not visible."""
+
+    def __init__(
+        self, pools: Sequence[tuple[Pool, Mask]], query: Query, keywords: Keywords, backdrop: Backdrop
+    ) -> None:
+        self.query, self.keywords, self._backdrop = query, keywords, backdrop
+        self.pools = [pool for pool, _ in pools]
+        self._starts = [0, *accumulate(len(pool.rows) for pool in self.pools)]
+        self._matches = [match(pool, visible, query, keywords, backdrop) for pool, visible in pools]
+        self.visible = _joined([visible for _, visible in pools])
+        self.coverage = _joined([each.coverage for each in self._matches]) * self.visible
+        self.signals: Signals = self._matches[0].signals
+        if len(pools) > 1:
+            self.signals = {
+                name: _joined([each.signals.get(name, 0 * each.coverage) for each in self._matches])
+                for name in WEIGHTS
+                if any(name in each.signals for each in self._matches)
+            }
+        self.rank = np.where(self.visible, self._sum(self.signals), -np.inf).astype(np.float64)
+        self.adjustments: dict[int, dict[str, float]] = {}
+        if self.visible.any():
+            second = self._second_look()
+            self.signals |= second
+            self.rank += self._sum(second)
+
+    def _sum(self, signals: Signals) -> Floats:
+        total: Floats = np.array([WEIGHTS[name] for name in signals], np.float32) @ np.array([*signals.values()])
+        return total
+
+    def _second_look(self) -> Signals:
+        """The signals that compare rows with each other."""
+        chances = np.exp(self.rank - self.rank.max())
+        chances /= chances.sum()
+        threads = _joined([pool.threads + start for pool, start in zip(self.pools, self._starts, strict=False)])
+        complete = np.square(np.square(self.coverage))
+        signals = {
+            "thread": np.log1p(50 * np.bincount(threads, chances)).astype(np.float32)[threads],
+            "exact": complete / np.float32(max(1, complete.sum())),
+        }
+        if self.query.vector is not None:
+            best = self.top(_FEEDBACK)
+            blend = np.sqrt(chances[best]).astype(np.float32)
+            direction, offset = self._backdrop.direction(blend / blend.sum() @ self.vectors(best))
+            alike = _joined([pool.best(pool.similarities(direction, offset)) for pool in self.pools]) - offset
+            signals["like the best"] = np.minimum(alike, _MOST_ALIKE)
+        return signals
+
+    def top(self, count: int) -> list[int]:
+        """The best visible rows, best first; of equals, the one stored last."""
+        rank = self.rank
+        floor = np.partition(rank, -count)[-count] if 0 < count < len(rank) else -np.inf
+        best = ((rank >= floor) & self.visible).nonzero()[0][::-1]
+        order: list[int] = best[(-rank[best]).argsort(kind="stable")[:count]].tolist()
+        return order
+
+    def descending(self, first: int) -> Iterator[int]:
+        """All visible rows, best first. Going past the `first` of them costs a full sort."""
+        yield from self.top(first)
+        yield from self.top(len(self.rank))[first:]
+
+    def column(self, name: str) -> np.ndarray:
+        return _joined([pool.table[name] for pool in self.pools])
+
+    def row(self, at: int) -> Row:
+        which = bisect_right(self._starts, at) - 1
+        return self.pools[which].rows[at - self._starts[which]]
+
+    def _passage(self, at: int) -> tuple[Pool, int]:
+        """A row's pool, and its best passage there."""
+        which = bisect_right(self._starts, at) - 1
+        pool, local = self.pools[which], at - self._starts[which]
+        first, end = pool.edges[local : local + 2].tolist()
+        return pool, first if end - first == 1 else first + int(self._matches[which].passages[first:end].argmax())
+
+    def span(self, at: int) -> tuple[int, int]:
+        pool, passage = self._passage(at)
+        return int(pool.passages["start"][passage]), int(pool.passages["stop"][passage])
+
+    def vectors(self, rows: Sequence[int]) -> Vectors:
+        """The vector of each row's best passage, or the mean where there is none yet."""
+        mean = self._backdrop.mean
+        return np.array(
+            [
+                pool.vectors[at] if pool.passages["embedded"][at] and pool.width == len(mean) else mean
+                for pool, at in map(self._passage, rows)
+            ]
+        )
+
+    def closeness(self, rows: Sequence[int]) -> Floats:
+        """Cosines to the query, with what all texts of the space have in common taken out of both."""
+        if self.query.vector is None or not rows:
+            return np.zeros(len(rows), np.float32)
+        return unit(self.vectors(rows) - self._backdrop.mean) @ unit(self.query.vector - self._backdrop.mean)
+
+    def adjust(self, at: int, reason: str, rank: float) -> None:
+        """Give a row another rank, for a reason that its explanation will name."""
+        reasons = self.adjustments.setdefault(at, {})
+        reasons[reason] = reasons.get(reason, 0) + float(rank - self.rank[at])
+        self.rank[at] = rank
+
+    def lift(self, ranks: Mapping[int, float], reason: str) -> None:
+        """Raise the rows with these primary keys to at least these ranks."""
+        pks = self.column("pk")
+        for at in (np.isin(pks, list(ranks)) & self.visible).nonzero()[0].tolist():
+            self.adjust(at, reason, max(self.rank[at], ranks[pks[at]]))
+
+    def score(self, at: int) -> float:
+        return (1 + tanh((self.rank[at] - _EVEN) / _SCALE)) / 2
+
+    def hit(self, at: int, *, explain: bool, span: tuple[int, int] | None = None) -> Hit:
+        why = None
+        if explain:
+            parts = {name: WEIGHTS[name] * float(values[at]) for name, values in self.signals.items()}
+            parts |= self.adjustments.get(at, {})
+            why = {name: round(parts[name], 3) for name in sorted(parts, key=lambda name: -parts[name]) if parts[name]}
+        return Hit(self.row(at), self.score(at), why, *(span or self.span(at)))
+
+
+def _joined(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

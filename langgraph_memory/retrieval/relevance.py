@@ -1,0 +1,64 @@
+"""Whether memory has anything to say to a request. A rank only orders rows; these measures stand by themselves."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from langgraph_memory.retrieval.pool import Floats
+from langgraph_memory.retrieval.ranking import Ranking
+from langgraph_memory.retrieval.tokens import count_tokens
+from langgraph_memory.retrieval.traits import CORE, STANDING
+
+_SILENT, _SURE = 0.36, 0.5
+"""The best fit at which a block begins to fill, and at which it may take its whole budget."""
+_STRONG = 0.62
+_JUDGED = 10
+_KEYWORDS, _RECOLLECTS = 0.25, 0.18
+_FEW = 30
+"""Among about this many passages, a shared word or a question about oneself is seldom chance."""
+_BEARS = 1.5
+"""Standard deviations of similarity from which a standing wish bears on a request."""
+_LONGEST_PINNED_TURN = 40
+_CONDITION = re.compile(r"\b(?:when|whenever|if)\b|とき|場合|際は", re.IGNORECASE)
+
+
+def fits(ranking: Ranking, rows: Sequence[int]) -> Floats:
+    """How well each row fits the query: about 0.3 for the best of many unrelated texts, 0.6 for an answer."""
+    coverage, closeness = ranking.coverage[list(rows)], ranking.closeness(rows)
+    unembedded = (closeness == 0) & (coverage > 0)
+    fit: Floats = np.where(unembedded, _SILENT, closeness) + _KEYWORDS * coverage
+    return fit
+
+
+def share_of_budget(ranking: Ranking, best: Sequence[int]) -> float:
+    """From 0 for a request that has nothing to do with the memories, to 1."""
+    query, judged = ranking.query, best[:_JUDGED]
+    recollects = query.recollects or query.asks_assistant or "speaker" in ranking.signals
+    if query.asks_identity or (query.days and recollects):
+        return 1.0
+    fit = float(fits(ranking, judged).max()) + _RECOLLECTS * recollects
+    if recollects or ranking.coverage[judged].any():
+        fit += _SILENT * _FEW / (_FEW + ranking.keywords.passages)
+    return min(1.0, max(0.0, (fit - _SILENT) / (_SURE - _SILENT)))
+
+
+def strong(ranking: Ranking, rows: Sequence[int]) -> set[int]:
+    """The rows that match so well that they are shown whenever there is room, and those that are linked to one."""
+    sure = (fits(ranking, rows) >= _STRONG) | (
+        ranking.coverage[list(rows)] * ranking.signals["exact"][list(rows)] > 0.5
+    )
+    found = {at for at, is_sure in zip(rows, sure.tolist(), strict=True) if is_sure}
+    return found | {at for at in rows if found and "linked" in ranking.adjustments.get(at, ())}
+
+
+def is_profile(ranking: Ranking, at: int) -> bool:
+    """Whether a row holds for any request. With no model to extract facts, the user's own short words stand in."""
+    row = ranking.row(at)
+    if row.form != "turn":
+        return bool(row.traits & CORE)
+    return row.valid_to is None and count_tokens(row.text) <= _LONGEST_PINNED_TURN and not _CONDITION.search(row.text)
+
+
+def bears_on_request(ranking: Ranking, at: int) -> bool:
+    return bool(ranking.row(at).traits & STANDING and ranking.signals["meaning"][at] >= _BEARS)

@@ -1,0 +1,161 @@
+"""The evidence that a row bears on a query: one array for each signal, one value in it for each row of a pool."""
+
+import re
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langgraph_memory.clock import DAY
+from langgraph_memory.retrieval import traits
+from langgraph_memory.retrieval.backdrop import Backdrop
+from langgraph_memory.retrieval.passages import PASSAGE
+from langgraph_memory.retrieval.pool import ASSISTANT, NOT_A_TURN, TOOL, Floats, Mask, Pool, among
+from langgraph_memory.retrieval.query import Keywords, Query
+
+Signals = dict[str, Floats]
+
+_SATURATION, _LENGTH_BIAS = 0.9, 0.25  # BM25's k1 and b
+_WINDOW = {-1: 0.9, 1: 0.7, -2: 0.7, 2: 0.5}
+"""How much a word counts for a turn when it stands that many turns away. An answer follows its question."""
+_NAME_AS_KEYWORD = 0.3
+"""A speaker's name mostly stands in what others say to them."""
+_DAYS_TO_TELL = 7
+"""People tell of an event in the days after it."""
+
+
+class Match(NamedTuple):
+    signals: Signals
+    passages: Floats
+    """How well each passage matches, by which the span to show is chosen."""
+    coverage: Floats
+    """The share of the query's keywords that each row has in one passage."""
+
+
+class _Facts(NamedTuple):
+    """What is true of a pool's rows whatever the query."""
+
+    priors: Signals
+    turn: Mask
+    brevity: Floats
+    has: dict[int, Floats]
+
+
+_facts: WeakKeyDictionary[Pool, _Facts] = WeakKeyDictionary()
+
+
+def _facts_of(pool: Pool) -> _Facts:
+    if (known := _facts.get(pool)) is not None:
+        return known
+    table = pool.table
+    turn, passages = table["voice"] != NOT_A_TURN, np.maximum(table["size"] / PASSAGE, 1)
+    has = {bit: (table["traits"] & bit > 0).astype(np.float32) for bit in (1 << shift for shift in range(8))}
+    priors = {
+        "note": ~turn,
+        "document": ~turn * np.log(passages),
+        "assistant": table["voice"] == ASSISTANT,
+        "tool": table["voice"] == TOOL,
+        "long turn": turn * np.log(passages.clip(max=4)),
+        "substance": turn * np.log1p(pool.passages["length"][pool.edges[:-1]].clip(max=30)),
+        "first person": turn * has[traits.FIRST_PERSON],
+        "names something": turn * has[traits.NAMES],
+        "opens a thread": turn / table["seq"].clip(1),
+    }
+    priors = {name: values.astype(np.float32) for name, values in priors.items()}
+    return _facts.setdefault(pool, _Facts(priors, turn, (1 / passages).astype(np.float32), has))
+
+
+def bm25(postings: NDArray[np.void], usual_length: float) -> Floats:
+    """How strongly each posting's passage has its term: 1 for once in a passage of the usual length."""
+    counts, lengths = postings["count"].astype(np.float32), postings["length"].astype(np.float32)
+    damping = lengths * (_SATURATION * _LENGTH_BIAS / usual_length) + _SATURATION * (1 - _LENGTH_BIAS)
+    strength: Floats = counts * (1 + _SATURATION) / (counts + damping)
+    return strength
+
+
+def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop: Backdrop) -> Match:
+    """The signals that need no other pool. What is not `visible` lends nothing to its neighbours."""
+    facts, near = _facts_of(pool), pool.neighbours
+    signals = dict(facts.priors)
+    lends = facts.brevity * visible
+
+    by_meaning = np.zeros(len(pool.passages), np.float32)
+    if query.vector is not None:
+        direction, offset = backdrop.direction(query.vector)
+        by_meaning = pool.similarities(direction, offset) - offset
+    signals["meaning"] = pool.best(by_meaning)
+    lent = _padded(np.maximum(signals["meaning"], 0) * visible)
+    signals["meaning of the reply"] = lent[near[1]]
+    signals["meaning before"] = np.maximum(lent[near[-1]], lent[near[-2]])
+
+    named = _named(pool, query)
+    name_words = {word for name in named for word in pool.speakers[name]}
+    found = pool.lookup(list(keywords.weights))
+    weights = np.array([keywords.weights[term] for term in found], np.float32)
+    strength = np.zeros((len(found), len(pool.passages)), np.float32)
+    if found:
+        postings = np.frombuffer(b"".join(map(bytes, found.values())), pool.postings.dtype)
+        slots = np.arange(len(found)).repeat([len(each) for each in found.values()])
+        strength[slots, postings["passage"]] = bm25(postings, backdrop.length)
+    names = [slot for slot, term in enumerate(found) if keywords.words[term] in name_words]
+    by_row, total = pool.best(strength), sum(keywords.weights.values())
+    coverage = pool.best(weights @ np.sign(strength)) / np.float32(max(total + keywords.missing, 1e-6))
+    if named:
+        about = ~facts.turn & by_row[names].any(axis=0)
+        signals["speaker"] = (among(pool.table["name"], named[:1]) | about).astype(np.float32)
+        if len(named) == 1:
+            signals["only speaker"] = signals["speaker"]
+        total -= (1 - _NAME_AS_KEYWORD) * float(weights[names].sum())
+        weights[names] *= _NAME_AS_KEYWORD
+    weights /= max(total, 0.5) ** 0.5  # a longer query gives more chances to match
+    by_keywords = weights @ strength
+    signals["keywords"] = pool.best(by_keywords)
+    lent, window = _padded(by_row * lends), by_row
+    for offset, share in _WINDOW.items():
+        window = np.maximum(window, lent.take(near[offset], axis=1) * share)
+    signals["keywords nearby"] = weights @ window
+    signals["answers a question"] = _padded(signals["keywords"] * lends * facts.has[traits.ASKS])[near[-1]]
+
+    if query.days:
+        share = (_nearness(backdrop.days, query).sum() + 0.5) / (len(backdrop.days) + 0.5)
+        signals["date"] = _nearness((pool.table["valid_from"] // DAY).astype(np.float32), query) * -np.log(share)
+    if query.asks_time:
+        signals["tells a time"] = facts.has[traits.TIMED]
+    if query.asks_number:
+        signals["tells a number"] = facts.has[traits.NUMBERED]
+    if query.asks_identity:
+        signals["identity"] = facts.has[traits.IDENTITY] + (pool.table["traits"] >= traits.STANDING) / np.float32(2)
+    if query.request:
+        signals["standing wish"] = facts.has[traits.STANDING]
+        signals["preference"] = facts.has[traits.PREFERENCE]
+    if query.asks_assistant:
+        signals["assistant asked for"] = facts.priors["assistant"]
+    return Match(signals, by_meaning + 3 * by_keywords, coverage)
+
+
+def _padded(values: Floats) -> Floats:
+    """With a zero after the last row, for the neighbours that do not exist."""
+    padded = np.zeros((*values.shape[:-1], values.shape[-1] + 1), np.float32)
+    padded[..., :-1] = values
+    return padded
+
+
+def _named(pool: Pool, query: Query) -> list[str]:
+    """The speakers that a query names by their first word, in its order."""
+    places = {
+        name: found.start()
+        for name, (word, *_) in pool.speakers.items()
+        if word in query.folded
+        and (not word.isascii() or word in query.words.values())
+        and (found := re.search(re.escape(word), query.folded))
+    }
+    return sorted(places, key=places.__getitem__)
+
+
+def _nearness(days: Floats, query: Query) -> Floats:
+    """1 within a period that the query names, fading slowly after it, and before it by a time zone's worth."""
+    first, end = np.array(query.days, np.float32).T[:, :, None]
+    fading = np.minimum(_DAYS_TO_TELL, 3 * (end - first))
+    nearness: Floats = np.exp(-np.maximum(np.maximum(first - days, (days - end + 1) / fading), 0).min(axis=0))
+    return nearness
