@@ -5,7 +5,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
-from examples.assistant.tools import TOOLS
+from examples.assistant.tools import calculate, calendar, todo_tools
 from langgraph_memory import Memory, MemoryContext
 
 SYSTEM_PROMPT = """\
@@ -20,7 +20,7 @@ def build(memory: Memory, checkpointer: Checkpointer = None, store: BaseStore | 
         return memory.builder().compile(checkpointer, store=store)
     return create_agent(
         memory.model,
-        [*TOOLS, *memory.tools()],
+        [calculate, calendar, *todo_tools(memory), *memory.tools()],
         system_prompt=SYSTEM_PROMPT,
         middleware=[memory.middleware()],
         context_schema=MemoryContext,

@@ -6,43 +6,42 @@ from operator import add, mul, sub, truediv
 from typing import Literal
 from uuid import uuid4
 
-from langchain.tools import ToolRuntime, tool
+from langchain.tools import BaseTool, ToolRuntime, tool
 
-from langgraph_memory import MemoryContext
-from langgraph_memory.graph.identity import require_identity
+from langgraph_memory import Memory, MemoryContext
 
 Runtime = ToolRuntime[MemoryContext]
 
 
-def todos_of(runtime: Runtime) -> tuple[str, ...]:
-    """A namespace beside the user's memories, so `erase()` clears it too. The run names the user, never the model."""
-    *user, _kind = require_identity(runtime.config).scope.owner.namespace("factual")
-    return (*user, "todos")
+def todo_tools(memory: Memory) -> list[BaseTool]:
+    def todos(runtime: Runtime) -> tuple[str, ...]:
+        """A namespace beside the user's memories, so `erase()` clears it. The run names the user, never the model."""
+        *user, _kind = memory.for_run(runtime.config).scope.owner.namespace("factual")
+        return (*user, "todos")
 
+    @tool
+    def add_todo(task: str, runtime: Runtime, due: date | None = None) -> str:
+        """Put a task on the user's to-do list."""
+        key = uuid4().hex[:8]
+        memory.store.put(todos(runtime), key, {"task": task, "due": due and due.isoformat()}, index=False)
+        return f"Added as {key}."
 
-@tool
-def add_todo(task: str, runtime: Runtime, due: date | None = None) -> str:
-    """Put a task on the user's to-do list."""
-    key = uuid4().hex[:8]
-    runtime.store.put(todos_of(runtime), key, {"task": task, "due": due and due.isoformat()}, index=False)
-    return f"Added as {key}."
+    @tool
+    def list_todos(runtime: Runtime) -> str:
+        """List the user's open tasks, with their ids."""
+        items = memory.store.search(todos(runtime), limit=1000)
+        lines = [f"{item.key}: {item.value['task']} (due: {item.value['due'] or 'any time'})" for item in items]
+        return "\n".join(lines) or "The list is empty."
 
+    @tool
+    def finish_todo(id: str, runtime: Runtime) -> str:
+        """Take a task off the list, by its id from list_todos."""
+        if memory.store.get(todos(runtime), id) is None:
+            return "There is no task with this id."
+        memory.store.delete(todos(runtime), id)
+        return "Done."
 
-@tool
-def list_todos(runtime: Runtime) -> str:
-    """List the user's open tasks, with their ids."""
-    items = runtime.store.search(todos_of(runtime), limit=1000)
-    lines = [f"{item.key}: {item.value['task']} (due: {item.value['due'] or 'any time'})" for item in items]
-    return "\n".join(lines) or "The list is empty."
-
-
-@tool
-def finish_todo(id: str, runtime: Runtime) -> str:
-    """Take a task off the list, by its id from list_todos."""
-    if runtime.store.get(todos_of(runtime), id) is None:
-        return "There is no task with this id."
-    runtime.store.delete(todos_of(runtime), id)
-    return "Done."
+    return [add_todo, list_todos, finish_todo]
 
 
 @tool
@@ -61,6 +60,3 @@ def calendar(days: int = 0, start: date | None = None) -> str:
         return f"{(start or datetime.now().date()) + timedelta(days=days):%Y-%m-%d, %A}"
     except OverflowError:
         return "That is outside the years 1 to 9999."
-
-
-TOOLS = [add_todo, list_todos, finish_todo, calculate, calendar]

@@ -1,0 +1,97 @@
+"""A page and its calls, served on loopback behind the guard. The inspector and the example app both run on it."""
+
+import mimetypes
+import socket
+import threading
+import webbrowser
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from secrets import token_urlsafe
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import orjson
+import uvicorn
+from pydantic import ValidationError, validate_call
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from langgraph_memory.errors import AccessError, LangGraphMemoryError, NotFoundError, UsageError
+from langgraph_memory.inspector.guard import Guard
+
+_STATUSES = {AccessError: 403, NotFoundError: 404, UsageError: 400, LangGraphMemoryError: 503}
+
+
+def _json(value: Any, status: int = 200) -> Response:
+    return Response(orjson.dumps(value), status, media_type="application/json")
+
+
+def _route(function: Callable[..., Any]) -> Route:
+    checked = validate_call(function)
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            arguments = orjson.loads(await request.body())
+        except orjson.JSONDecodeError:
+            arguments = None
+        if not isinstance(arguments, dict):
+            return _json({"error": "The request must be a JSON object."}, 400)
+        try:
+            result = await run_in_threadpool(lambda: checked(**arguments))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            return _json({"error": f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}."}, 400)
+        except LangGraphMemoryError as error:
+            return _json({"error": str(error)}, next(n for kind, n in _STATUSES.items() if isinstance(error, kind)))
+        if isinstance(result, AsyncIterator):
+            lines = (orjson.dumps(item) + b"\n" async for item in result)
+            return StreamingResponse(lines, media_type="application/x-ndjson")
+        return _json(result)
+
+    return Route(f"/api/{function.__name__}", endpoint, methods=["POST"])
+
+
+class LocalServer:
+    """Serves a folder of files, and each function as `POST /api/NAME`.
+
+    A function takes the request's JSON as its arguments, checked against its annotations.
+    What it returns is sent as JSON; what an async generator yields is streamed as JSON lines.
+    The page calls them through `/shared/client.js`.
+    """
+
+    def __init__(self, folder: Path, functions: Iterable[Callable[..., Any]], *, port: int = 0) -> None:
+        mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say text/plain
+        files = [
+            Mount("/shared", StaticFiles(directory=Path(__file__).with_name("shared"))),
+            Mount("/", StaticFiles(directory=folder, html=True)),
+        ]
+        secret = token_urlsafe(32)
+        app = Guard(Starlette(routes=[*map(_route, functions), *files]), secret)
+        options: dict[str, Any] = {"log_config": None, "access_log": False, "timeout_graceful_shutdown": 2}
+        self._server = uvicorn.Server(uvicorn.Config(app, ws="none", lifespan="off", proxy_headers=False, **options))
+        try:
+            self._socket = socket.create_server(("127.0.0.1", port))
+        except (OSError, OverflowError) as error:
+            raise UsageError(f"Cannot listen on port {port}: {error}. Choose another, or 0 for any.") from error
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms
+        self.link = f"http://127.0.0.1:{self._socket.getsockname()[1]}/#secret={secret}"
+        """Whoever has this link can use the server, until it stops."""
+
+    def run(self, *, open_browser: bool = False) -> None:
+        """Print the link, and serve until Ctrl-C or `stop`."""
+        with self._socket, TemporaryDirectory() as private, suppress(KeyboardInterrupt):
+            print(f"Open {self.link}\nKeep the link to yourself. Press Ctrl-C to stop.", flush=True)
+            if open_browser:
+                # Other users can read a browser's arguments, so it is given a private file that leads to the link.
+                page = Path(private, "open.html")
+                page.write_text(f'<meta http-equiv="refresh" content="0;url={self.link}">', encoding="utf-8")
+                threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
+            self._server.run([self._socket])
+
+    def stop(self) -> None:
+        self._server.should_exit = True

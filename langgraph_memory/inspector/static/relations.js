@@ -1,0 +1,121 @@
+// The relation graph.
+import { call, dress, fill, h } from "/shared/client.js";
+import { layout } from "./layout.js";
+import { newestOnly, number, searchBox } from "./parts.js";
+import { fold } from "./scopes.js";
+import { t } from "./words.js";
+
+const DRAWN = 80;
+const LONGEST_LABEL = 22;
+
+const svg = (tag, attributes, ...children) =>
+  dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const radius = ({ degree }) => Math.min(6 + 1.5 * degree, 18);
+
+function label(text, x, y) {
+  const letters = Array.from(new Intl.Segmenter().segment(text), ({ segment }) => segment);
+  return svg("text", { x, y }, letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL - 1).join("")}…` : text);
+}
+
+function button(attributes, title, act, ...children) {
+  const onkeydown = (event) => [" ", "Enter"].includes(event.key) && (event.preventDefault(), act());
+  return svg("g", { role: "button", tabindex: 0, onclick: act, onkeydown, ...attributes }, svg("title", {}, title), children);
+}
+
+/** An arrow's path and its middle. `earlier` arrows join the same two nodes, so this one bends around them. */
+function arrow(from, to, earlier) {
+  if (from === to) {
+    const size = 70 + 30 * earlier;
+    return [`M${from.x - 8},${from.y - 8}c-60,${-size} 76,${-size} 18,-4`, from.x, from.y - 0.75 * size - 8];
+  }
+  const [dx, dy] = [to.x - from.x, to.y - from.y];
+  const bend = (Math.ceil(earlier / 2) * (earlier % 2 ? 56 : -56) * Math.sign(dx || dy)) / (Math.hypot(dx, dy) || 1);
+  const [cx, cy] = [from.x + dx / 2 + dy * bend, from.y + dy / 2 - dx * bend];
+  const short = (radius(to) + 4) / (Math.hypot(to.x - cx, to.y - cy) || 1);
+  const path = `M${from.x},${from.y}Q${cx},${cy} ${to.x - (to.x - cx) * short},${to.y - (to.y - cy) * short}`;
+  return [path, (from.x + 2 * cx + to.x) / 4, (from.y + 2 * cy + to.y) / 4];
+}
+
+function picture(relations, open, focusOn) {
+  const nodes = layout(relations);
+  const seen = new Map();
+  const edges = relations.map(({ id, subject, relation, object }) => {
+    const pair = JSON.stringify([subject, object].sort());
+    seen.set(pair, (seen.get(pair) ?? -1) + 1);
+    const [d, x, y] = arrow(nodes.get(subject), nodes.get(object), seen.get(pair));
+    const line = svg("path", { d, "marker-end": "url(#head)" });
+    return button({ class: "edge", "data-id": id }, `${subject} → ${relation} → ${object}`, () => open(id), line, label(relation, x, y));
+  });
+  const dots = [...nodes].map(([name, node]) => {
+    const dot = svg("circle", { cx: node.x, cy: node.y, r: radius(node) });
+    return button({ class: "node" }, name, () => focusOn(name), dot, label(name, node.x, node.y + radius(node) + 13));
+  });
+  const head = { id: "head", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" };
+  return [svg("marker", head, svg("path", { d: "M0,0L8,4L0,8z" })), edges, dots];
+}
+
+/** A canvas that can be dragged, and zoomed by the wheel or by `zoom`. */
+function canvas() {
+  const element = svg("svg", { class: "graph", role: "group", "aria-label": t("Relations") });
+  const frame = (x, y, width, height) => element.setAttribute("viewBox", `${x} ${y} ${width} ${height}`);
+  function zoom(factor, around) {
+    const { x, y, width, height } = element.viewBox.baseVal;
+    const fixed = around ?? { x: x + width / 2, y: y + height / 2 };
+    frame(fixed.x - (fixed.x - x) * factor, fixed.y - (fixed.y - y) * factor, width * factor, height * factor);
+  }
+  function fit() {
+    const box = element.getBBox();
+    const [width, height] = [Math.max(box.width + 80, 760), Math.max(box.height + 80, 460)];
+    frame(box.x + (box.width - width) / 2, box.y + (box.height - height) / 2, width, height);
+  }
+  const pointOf = (event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(element.getScreenCTM().inverse());
+  let held;
+  element.addEventListener("pointerdown", (event) => (held = pointOf(event)));
+  element.addEventListener("pointermove", (event) => {
+    if (!event.buttons || !held) return;
+    const [{ x, y, width, height }, now] = [element.viewBox.baseVal, pointOf(event)];
+    frame(x + held.x - now.x, y + held.y - now.y, width, height);
+  });
+  element.addEventListener("wheel", (event) => (event.preventDefault(), zoom(1.002 ** event.deltaY, pointOf(event))));
+  return { element, zoom, fit };
+}
+
+export function relationsView(session) {
+  let all = { relations: [], more: false };
+  const { element: graph, zoom, fit } = canvas();
+  const box = searchBox(t("Find a name or a relation"), draw, 150);
+  const count = h("p.muted", { role: "status" });
+
+  function focusOn(name) {
+    box.value = box.value === name ? "" : name;
+    box.focus();
+    draw();
+  }
+
+  function draw() {
+    const typed = fold(box.value).trim();
+    const found = all.relations.filter((each) => [each.subject, each.relation, each.object].some((part) => fold(part).includes(typed)));
+    const drawn = found.slice(0, DRAWN);
+    fill(graph, picture(drawn, session.open, focusOn));
+    fit();
+    const said = [
+      t("Showing {0} of {1}.", number(drawn.length), number(found.length)),
+      t(all.more ? "Older relations are found under Memories." : "Choose a name to see its relations, or an arrow to open it."),
+    ];
+    fill(count, all.relations.length ? said.join(" ") : t("No relations yet. A model draws them from conversations."));
+    session.mark();
+  }
+
+  const refresh = newestOnly(
+    () => call("relations", { viewer: session.viewer }),
+    (answer) => ((all = answer), draw()),
+  );
+  const controls = h(
+    "div.row.end",
+    {},
+    h("button", { "aria-label": t("Zoom out"), onclick: () => zoom(1.4) }, "−"),
+    h("button", { "aria-label": t("Zoom in"), onclick: () => zoom(1 / 1.4) }, "+"),
+    h("button", { onclick: fit }, t("Fit")),
+  );
+  return { element: h("div.view", {}, h("div.toolbar.stack", {}, box, h("div.row", {}, count, controls)), graph), refresh };
+}

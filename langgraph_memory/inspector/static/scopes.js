@@ -1,0 +1,42 @@
+// Choosing a user, team or tenant.
+import { fill, h, isComposing } from "/shared/client.js";
+import { arrowKeys, modal, number, searchBox } from "./parts.js";
+import { t } from "./words.js";
+
+const SHOWN = 50;
+
+const nameOf = (scope) => scope.user_id ?? scope.team_id ?? scope.tenant_id;
+export const fold = (text) => text.normalize("NFKC").toLowerCase();
+
+export function scopeLabel(scope) {
+  const type = scope.user_id ? "user" : scope.team_id ? "team" : "tenant";
+  const within = [type !== "tenant" && scope.tenant_id, scope.agent_id, scope.thread_id].filter(Boolean);
+  return [h("span.badge", {}, t(type)), h("bdi", {}, nameOf(scope)), h("bdi.muted", {}, within.join(" · "))];
+}
+
+export function pickScope(scopes, choose) {
+  const entries = scopes.map((scope) => ({ scope, ids: fold(Object.values(scope).join(" ")) }));
+  const box = searchBox(t("Find a user, team or tenant"), draw);
+  const list = h("ul.choices");
+  const count = h("p.muted", { role: "status" });
+
+  function draw() {
+    const typed = fold(box.value).trim();
+    const words = typed.split(/\s+/);
+    const found = entries.filter(({ ids }) => words.every((word) => ids.includes(word))).map(({ scope }) => scope);
+    const isExact = (scope) => fold(nameOf(scope)) === typed;
+    const shown = [...found.filter(isExact), ...found.filter((scope) => !isExact(scope))].slice(0, SHOWN);
+    const option = (scope) => h("button.item.row", { onclick: () => (dialog.close(), choose(scope)) }, scopeLabel(scope));
+    fill(list, shown.map((scope) => h("li", {}, option(scope))));
+    fill(count, t("Showing {0} of {1}.", number(shown.length), number(found.length)));
+  }
+
+  box.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || isComposing(event)) return;
+    event.preventDefault();
+    draw();
+    list.querySelector("button")?.click();
+  });
+  draw();
+  const dialog = modal(t("Choose a scope"), h("div.stack", { onkeydown: arrowKeys }, box, list, count));
+}

@@ -1,0 +1,82 @@
+// The store's queue, and a scope's audit log.
+import { call, fill, h } from "/shared/client.js";
+import { attempt, facts, newestOnly, notify, number, section, when } from "./parts.js";
+import { t } from "./words.js";
+
+const EVERY_MS = 3000;
+
+function table(heads, rows) {
+  const head = h("tr", {}, heads.map((name) => h("th", { scope: "col" }, t(name))));
+  return h("table", {}, h("thead", {}, head), h("tbody", {}, rows.map((row) => h("tr", {}, row.map((cell) => h("td", {}, cell))))));
+}
+
+function tiles(pairs) {
+  return h("dl.tiles", {}, pairs.map(([name, count]) => h("div", {}, h("dt.muted", {}, t(name)), h("dd", {}, number(count)))));
+}
+
+function failures({ failed, failures }) {
+  const next = ({ parked }) => h(parked ? "span.badge.ended" : "span.badge", {}, t(parked ? "waits for retry" : "will be retried"));
+  const rows = failed.map((job) => [t(job.job), job.scope, job.error, job.attempts, next(job)]);
+  return section(
+    "Failed jobs",
+    table(["Job", "Scope", "Error", "Attempts", "State"], rows),
+    failures > failed.length && h("p.muted", {}, t("Showing {0} of {1}.", number(failed.length), number(failures))),
+  );
+}
+
+export function queueView() {
+  let timer, drawn;
+  const report = h("div.sections");
+  const retry = h("button.primary", { hidden: true, onclick: () => attempt(retryAll) }, t("Retry failed jobs"));
+  const element = h("div.view", {}, h("div.scroll", {}, report, retry));
+
+  async function retryAll() {
+    notify(t("Jobs queued again: {0}", number(await call("retry"))));
+    refresh();
+  }
+
+  const refresh = newestOnly(
+    () => call("status"),
+    (status) => {
+      clearTimeout(timer);
+      timer = setTimeout(() => element.isConnected && refresh(), EVERY_MS);
+      if (drawn === (drawn = JSON.stringify(status))) return; // drawing again would drop a selection
+      const pending = Object.entries(status.pending);
+      retry.hidden = !status.failures;
+      fill(
+        report,
+        section(
+          "Whole store",
+          tiles(["factual", "episodic", "semantic"].map((kind) => [kind, status.memories[kind] ?? 0])),
+          facts([[t("Embedder"), status.embedder], [t("Format"), status.format]]),
+        ),
+        section(
+          "Background work",
+          tiles([
+            ["jobs in the queue", pending.reduce((sum, [, count]) => sum + count, 0)],
+            ["failed jobs", status.failures],
+            ["passages not embedded yet", status.unembedded],
+            ["turns stored with no model", status.waiting_turns],
+          ]),
+          facts(pending.map(([job, count]) => [t(job), number(count)])),
+        ),
+        status.failures > 0 && failures(status),
+      );
+    },
+  );
+  return { element, refresh };
+}
+
+export function activityView(session) {
+  const content = h("div.scroll");
+  const link = (id) => id && h("button.link", { "data-id": id, onclick: () => session.open(id) }, id);
+  const refresh = newestOnly(
+    () => call("activity", { viewer: session.viewer }),
+    (entries) => {
+      const rows = entries.map((entry) => [when(entry.at), entry.actor, t(entry.action), number(entry.records), link(entry.record_id)]);
+      const log = section("Latest changes", table(["When", "Who", "Action", "Records", "Memory"], rows));
+      fill(content, rows.length ? log : h("p.empty", {}, t("Nothing has happened here yet.")));
+    },
+  );
+  return { element: h("div.view", {}, content), refresh };
+}
