@@ -36,8 +36,8 @@ class MissingExtraError(UsageError, ImportError):
         super().__init__(f"{feature} needs the '{extra}' extra. In the project's folder, run: pip install '.[{extra}]'")
 
 
-class OperationError(LangGraphMemoryError):
-    """A part that memory depends on failed."""
+class OperationError(LangGraphMemoryError, RuntimeError):
+    """A part that memory depends on failed. As a `RuntimeError`, its message is shown in Studio."""
 
 
 class StorageError(OperationError):

@@ -38,6 +38,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "$lt": _ordered(operator.lt),
     "$lte": _ordered(operator.le),
     "$contains": _contains,
+    "$all": lambda found, wanted: isinstance(wanted, list) and all(_contains(found, item) for item in wanted),
 }
 
 

@@ -6,7 +6,7 @@ import builtins
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -17,10 +17,10 @@ from langgraph_memory.editing import Editor
 from langgraph_memory.engine import Engine
 from langgraph_memory.errors import UsageError
 from langgraph_memory.filters import compile_filter
-from langgraph_memory.limits import MAX_QUERY, check_count, check_size, to_json
-from langgraph_memory.records import Event, Form, Record
+from langgraph_memory.limits import MAX_QUERY, check_choice, check_count, check_size, to_json
+from langgraph_memory.records import FORMS, Event, Form, Record
 from langgraph_memory.retrieval.block import render
-from langgraph_memory.scopes import Kind, Reach, Scope, check_id, check_kind
+from langgraph_memory.scopes import KINDS, Kind, Reach, Scope, check_id
 from langgraph_memory.storage.ledger import is_live, under
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.storage.schema import records
@@ -33,11 +33,13 @@ from langgraph_memory.writing.sharing import audience, shared_copy
 from langgraph_memory.writing.turns import read_messages
 from langgraph_memory.writing.writer import new_row, revised
 
+Name = TypeVar("Name", bound=str)
 Records = builtins.list[Record]  # in the class body, `list` is a method
 
 
-def _kinds(kinds: Iterable[Kind] | Kind | None) -> list[Kind] | None:
-    return None if kinds is None else [check_kind(kind) for kind in ([kinds] if isinstance(kinds, str) else kinds)]
+def _among(what: str, given: Iterable[Name] | Name | None, known: tuple[Name, ...]) -> list[Name] | None:
+    names = None if given is None else [given] if isinstance(given, str) else given
+    return None if names is None else [check_choice(what, name, known) for name in names]
 
 
 def _where(filter: dict[str, Any] | None) -> Callable[[Row], bool] | None:
@@ -110,17 +112,19 @@ class Handle:
             as_of: Search what was true then. A date means the end of that day, in UTC.
             explain: Set each record's `why`.
         """
+        if min_score is not None and not isinstance(min_score, (int, float)):
+            raise UsageError(f"min_score must be a number between 0 and 1, not {min_score!r}.")
         hits = self._engine.retriever.search(
             self._reach,
             _query(query),
             limit=check_count("limit", limit),
-            kinds=_kinds(kinds),
+            kinds=_among("kind", kinds, KINDS),
             where=_where(filter),
             as_of=None if as_of is None else clock.to_stamp(as_of, end_of_day=True),
             min_score=min_score,
             explain=explain,
         )
-        return [hit.row.record(hit.score, hit.why) for hit in hits]
+        return [hit.row.record(hit.score, hit.row.text[hit.start : hit.stop], hit.why) for hit in hits]
 
     def context(self, query: str, *, budget: int | None = None) -> str:
         """The block that `recall` shows the model in a new thread, within `budget` tokens (1,000 unless set)."""
@@ -146,16 +150,20 @@ class Handle:
         """This scope's own memories, newest first. With `nested`, those of its agents and threads too."""
         start = check_count("offset", offset)
         stop = None if limit is None else start + check_count("limit", limit)
+        where = [
+            records.c.kind.in_(_among("kind", KINDS if kinds is None else kinds, KINDS) or ()),
+            is_live(clock.now()),
+        ]
+        # The sums keep the query on the index by age.
+        where.append(
+            under(records.c.namespace + "", self.scope.path) if nested else records.c.layer.in_(self.scope.layers)
+        )
+        if forms is not None:
+            where.append((records.c.form + "").in_(_among("form", forms, FORMS) or ()))
+        test = _where(filter)
         if (space := self._engine.ledger.space(self.scope.space)) is None:
             return []
-        where = [records.c.space_id == space.id, records.c.kind.is_not(None), is_live(clock.now())]
-        inside = under(records.c.namespace + "", self.scope.path)  # the sum keeps the query on the index by age
-        where.append(inside if nested else records.c.layer.in_(self.scope.layers))
-        if kinds is not None:
-            where.append(records.c.kind.in_(_kinds(kinds) or ()))
-        if forms is not None:
-            where.append((records.c.form + "").in_([forms] if isinstance(forms, str) else forms))
-        test = _where(filter)
+        where.append(records.c.space_id == space.id)
         skip = 0 if test else start
         rows = self._engine.ledger.scan(*where, by=records.c.created_at, offset=skip, page=min(limit or 1000, 1000))
         wanted = (row for row in rows if test is None or test(row))

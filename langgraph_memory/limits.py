@@ -1,11 +1,13 @@
 """The stated limits on input, and the checks that refuse what is past them."""
 
 import re
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
 from langgraph_memory.errors import LimitError, UsageError
+
+Name = TypeVar("Name", bound=str)
 
 MAX_TEXT = 2_000_000
 """Characters in one memory."""
@@ -46,6 +48,12 @@ def check_count(what: str, number: object) -> int:
     if not isinstance(number, int) or number < 0:
         raise UsageError(f"{what} must be a whole number, 0 or more, not {number!r}.")
     return number
+
+
+def check_choice(what: str, name: object, known: tuple[Name, ...]) -> Name:
+    if name not in known:
+        raise UsageError(f"{name!r} is not a {what} of memory. Use one of: {', '.join(known)}.")
+    return name
 
 
 def to_json(what: str, value: Any) -> str:

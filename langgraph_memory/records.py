@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from langgraph_memory.scopes import Kind, Scope
 
 Form = Literal["note", "turn", "summary", "relation", "lesson", "plan", "handoff"]
 """What a record is. A `note` is a fact, an event or a document; a `turn` is one message, word for word."""
+FORMS: tuple[Form, ...] = get_args(Form)
 
 
 @dataclass(slots=True)
@@ -36,6 +37,8 @@ class Record:
     expires_at: datetime | None = None
     score: float | None = None
     """Set by a search: between 0 and 1, and higher is better."""
+    excerpt: str | None = field(default=None, repr=False)
+    """Set by a search: the part of a long text that matched, or all of a short one."""
     why: dict[str, float] | None = field(default=None, repr=False)
     """Set by a search with `explain=True`: what each signal added to the rank."""
 

@@ -17,7 +17,7 @@ from urllib.parse import unquote
 from uuid import UUID
 
 from langgraph_memory.errors import MissingUserError, UsageError
-from langgraph_memory.limits import MAX_ID, check_text
+from langgraph_memory.limits import MAX_ID, check_choice, check_text
 
 Kind = Literal["factual", "episodic", "semantic"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -40,9 +40,7 @@ def check_id(what: str, value: object) -> str:
 
 
 def check_kind(kind: object) -> Kind:
-    if kind not in KINDS:
-        raise UsageError(f"{kind!r} is not a kind of memory. Use one of: {', '.join(KINDS)}.")
-    return kind
+    return check_choice("kind", kind, KINDS)
 
 
 @dataclass(frozen=True, repr=False)

@@ -96,7 +96,9 @@ class Row(NamedTuple):
     def live(self, now: int) -> bool:
         return self.state == "current" and not self.expired(now)
 
-    def record(self, score: float | None = None, why: dict[str, float] | None = None) -> Record:
+    def record(
+        self, score: float | None = None, excerpt: str | None = None, why: dict[str, float] | None = None
+    ) -> Record:
         return Record(
             self.id,
             self.text,
@@ -116,6 +118,7 @@ class Row(NamedTuple):
             self.author,
             None if self.expires_at is None else to_datetime(self.expires_at),
             score,
+            excerpt,
             why,
         )
 
