@@ -19,8 +19,10 @@ HANDBOOK = {
 
 
 def chat_server(memory: Memory, user_id: str, port: int = 0) -> LocalServer:
-    for key, text in HANDBOOK.items():  # fixed keys, so that starting again adds nothing
-        memory.store.put(memory.for_team(TEAM).namespace("semantic"), key, {"text": text})
+    team = memory.for_team(TEAM)
+    for key, text in HANDBOOK.items():
+        if not team.history(key):  # once only, so that an edit survives a restart
+            memory.store.put(team.namespace("semantic"), key, {"text": text})
     graph, user = build(memory, memory.checkpointer, memory.store), memory.for_user(user_id)
 
     def about() -> dict[str, Any]:

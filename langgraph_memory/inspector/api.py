@@ -35,9 +35,12 @@ class Viewer(BaseModel, extra="forbid"):
     team_ids: list[str] = []
 
 
+def _clip(text: str) -> str:
+    return f"{text[:_PREVIEW]}…" if len(text) > _PREVIEW else text
+
+
 def _fields(item: Record | Event, *, whole: bool = False) -> Json:
-    clipped = not whole and len(item.text) > _PREVIEW
-    text = f"{item.text[:_PREVIEW]}…" if clipped else item.text
+    text = item.text if whole else _clip(item.text)
     return {field.name: getattr(item, field.name) for field in fields(item)} | {"text": text}
 
 
@@ -107,9 +110,17 @@ class Inspector:
         return vars(status) | {"failed": failed[:_PAGE], "failures": len(failed)}
 
     def activity(self, viewer: Viewer) -> list[Json]:
-        scope = self._handle(viewer).scope
-        entries = self._memory.audit(scope, limit=_PAGE)
-        return [entry._asdict() for entry in entries if entry.scope == scope.space]
+        """The audit log, which is the way to the timelines of memories that have ended."""
+        handle = self._handle(viewer)
+
+        def text_of(id: str | None) -> str | None:
+            history = handle.history(id) if id else []
+            return _clip(history[-1].text) if history else None
+
+        entries = (
+            entry for entry in self._memory.audit(handle.scope, limit=_PAGE) if entry.scope == handle.scope.space
+        )
+        return [entry._asdict() | {"text": text_of(entry.record_id)} for entry in entries]
 
     def edit(
         self,

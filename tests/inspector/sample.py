@@ -1,31 +1,25 @@
 """A small store of made-up memories. Its facts come through the real queue, from a scripted extractor."""
 
-import json
-
-from langgraph_memory.testing import ScriptedChatModel
+from tests.support.extractor import add, change, extractor
 
 OLD_HOME, HOME = "Lives in Osaka, near Nakanoshima", "Lives in Kyoto, a short walk from Demachiyanagi station"
 MOVE = "We finally moved to Kyoto last weekend! The new flat is five minutes from Demachiyanagi station."
 
 
-def fact(text, **more):
-    return {"op": "add", "text": text, "kind": "factual", **more}
-
-
-def link(*triple):
-    return fact(" ".join(triple), kind="semantic", triple=triple)
+def link(*triple, text=None):
+    return add(text or " ".join(triple), kind="semantic", triple=triple)
 
 
 SAID = [
     (
         "2026-03-09T09:12",
         "I'm Aiko. I live in Osaka, near Nakanoshima, and I'm a data engineer at Hikari Labs.",
-        [fact(OLD_HOME, core=True), fact("Name is Aiko", core=True), link("Aiko", "works at", "Hikari Labs")],
+        [add(OLD_HOME, core=True), add("Name is Aiko", core=True), link("Aiko", "works at", "Hikari Labs")],
     ),
     (
         "2026-04-21T12:40",
         "そばアレルギーがあるので、お店を探すときは気をつけてください。",
-        [fact("そばアレルギーがある", core=True)],
+        [add("そばアレルギーがある", core=True)],
     ),
     (
         "2026-06-02T16:05",
@@ -41,30 +35,27 @@ SAID = [
     (
         "2026-08-15T19:30",
         "妹の美咲は札幌に住んでいて、猫のモチを飼っています。",
-        [link("Aiko", "妹", "美咲"), link("美咲", "住む", "札幌"), link("美咲", "飼う", "モチ")],
+        [
+            link("Aiko", "妹", "美咲", text="美咲は妹である"),
+            link("美咲", "住む", "札幌", text="美咲は札幌に住んでいる"),
+            link("美咲", "飼う", "モチ", text="美咲は猫のモチを飼っている"),
+        ],
     ),
-    ("2026-10-05T08:47", MOVE, [fact(HOME, op="update", core=True)]),
+    ("2026-10-05T08:47", MOVE, [change("update", OLD_HOME, HOME)]),
     (
         "2026-11-12T21:03",
         "京都に引っ越してから、毎朝鴨川沿いを走っています。",
-        [fact("毎朝、京都の鴨川沿いを走っている")],
+        [add("毎朝、京都の鴨川沿いを走っている")],
     ),
 ]
 
 
-def _extract(messages):
-    asked = json.loads(messages[-1].text)
-    ops = next(ops for _, text, ops in SAID if text == asked["messages"][0]["text"])
-    home = next((known["id"] for known in asked["memories"] if known["text"] == OLD_HOME), None)
-    return json.dumps({"ops": [{**op, "id": home} for op in ops]})
-
-
-def extractor():
-    return ScriptedChatModel(replies=_extract)
+def scripted():
+    return extractor({text: ops for _, text, ops in SAID}, summary="")
 
 
 def fill(memory):
-    """For a memory that was opened with `extractor=extractor()`."""
+    """For a memory that was opened with `extractor=scripted()`."""
     aiko = memory.for_user("aiko", tenant_id="hikari")
     for number, (at, text, _) in enumerate(SAID):
         aiko.add_messages([{"role": "user", "content": text, "created_at": f"{at}Z"}], thread_id=f"chat-{number}")

@@ -45,7 +45,8 @@ export class Detail {
   }
 
   close() {
-    if (this.element.contains(document.activeElement)) this.#opener?.focus();
+    const back = this.#opener?.isConnected ? this.#opener : document.querySelector(".search");
+    if (this.element.contains(document.activeElement)) back?.focus();
     this.#load(null);
   }
 

@@ -1,8 +1,8 @@
 // Places a graph's nodes so that distances on the page follow distances along the edges (stress majorization).
 
-const EDGE = 170;
+const EDGE = 150;
 const ROUNDS = 150;
-const WIDER = 1.3; // names run sideways
+const WIDER = 1.25; // names run sideways
 
 function hopsFrom(start, neighbours) {
   const hops = new Map([[start, 0]]);
@@ -50,7 +50,7 @@ function layFlat(nodes) {
   for (const node of nodes) [node.x, node.y] = [node.x * cos + node.y * sin, node.y * cos - node.x * sin];
 }
 
-/** A Map from each name to { x, y, degree }. Parts that are not connected stand in rows, largest first. */
+/** A Map from each name to { x, y }. Parts that are not connected stand in rows, largest first. */
 export function layout(relations) {
   const neighbours = new Map(relations.flatMap(({ subject, object }) => [[subject, new Set()], [object, new Set()]]));
   for (const { subject, object } of relations) {
@@ -69,7 +69,7 @@ export function layout(relations) {
   let [left, top, bottom] = [0, 0, 0];
   for (const { nodes, width, height } of parts) {
     if (left > 0 && left + width > rowWidth) [left, top] = [0, bottom];
-    for (const { name, x, y } of nodes) placed.set(name, { x: left + x, y: top + y, degree: neighbours.get(name).size });
+    for (const { name, x, y } of nodes) placed.set(name, { x: left + x, y: top + y });
     [left, bottom] = [left + width, Math.max(bottom, top + height)];
   }
   return placed;

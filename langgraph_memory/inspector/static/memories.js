@@ -36,8 +36,8 @@ export function memoriesView(session) {
     FORMS.map((name) => h("option", { value: name }, t(name))),
   );
   const asOf = h("input", { type: "date", max: "9999-12-31", onchange: refresh });
-  const teams = h("input", { size: 10, placeholder: "a, b", value: session.viewer.team_ids.join(", "), onchange: setTeams });
-  const agent = h("input", { size: 8, onchange: refresh });
+  const teams = h("input", { size: 6, value: session.viewer.team_ids.join(", "), onchange: setTeams });
+  const agent = h("input", { size: 6, onchange: refresh });
   const canPose = session.viewer.user_id && !session.store.bound;
   const forBrowsing = field("Form", form);
   const forSearching = h(

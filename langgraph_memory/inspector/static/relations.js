@@ -7,14 +7,27 @@ import { t } from "./words.js";
 
 const DRAWN = 80;
 const LONGEST_LABEL = 22;
+const HEIGHT = 30;
 
 const svg = (tag, attributes, ...children) =>
   dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-const radius = ({ degree }) => Math.min(6 + 1.5 * degree, 18);
 
-function label(text, x, y) {
+function shorten(text) {
   const letters = Array.from(new Intl.Segmenter().segment(text), ({ segment }) => segment);
-  return svg("text", { x, y }, letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL - 1).join("")}…` : text);
+  return letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL - 1).join("")}…` : text;
+}
+
+function widthOf(text) {
+  const ruler = new OffscreenCanvas(1, 1).getContext("2d");
+  ruler.font = `600 14px ${getComputedStyle(document.body).fontFamily}`;
+  return ruler.measureText(text).width;
+}
+
+/** Where a line from a node's centre to a point leaves the node's box. */
+function border(node, x, y) {
+  const [dx, dy] = [x - node.x, y - node.y];
+  const part = Math.min((node.width / 2 + 2) / Math.abs(dx), (HEIGHT / 2 + 2) / Math.abs(dy), 1);
+  return { x: node.x + dx * part, y: node.y + dy * part };
 }
 
 function button(attributes, title, act, ...children) {
@@ -25,33 +38,34 @@ function button(attributes, title, act, ...children) {
 /** An arrow's path and its middle. `earlier` arrows join the same two nodes, so this one bends around them. */
 function arrow(from, to, earlier) {
   if (from === to) {
-    const size = 70 + 30 * earlier;
-    return [`M${from.x - 8},${from.y - 8}c-60,${-size} 76,${-size} 18,-4`, from.x, from.y - 0.75 * size - 8];
+    const size = 50 + 30 * earlier;
+    return [`M${from.x - 9},${from.y - 17}c-50,${-size} 68,${-size} 18,0`, from.x, from.y - 17 - 0.75 * size];
   }
   const [dx, dy] = [to.x - from.x, to.y - from.y];
   const bend = (Math.ceil(earlier / 2) * (earlier % 2 ? 56 : -56) * Math.sign(dx || dy)) / (Math.hypot(dx, dy) || 1);
   const [cx, cy] = [from.x + dx / 2 + dy * bend, from.y + dy / 2 - dx * bend];
-  const short = (radius(to) + 4) / (Math.hypot(to.x - cx, to.y - cy) || 1);
-  const path = `M${from.x},${from.y}Q${cx},${cy} ${to.x - (to.x - cx) * short},${to.y - (to.y - cy) * short}`;
-  return [path, (from.x + 2 * cx + to.x) / 4, (from.y + 2 * cy + to.y) / 4];
+  const [a, b] = [border(from, cx, cy), border(to, cx, cy)];
+  return [`M${a.x},${a.y}Q${cx},${cy} ${b.x},${b.y}`, (a.x + 2 * cx + b.x) / 4, (a.y + 2 * cy + b.y) / 4];
 }
 
 function picture(relations, open, focusOn) {
   const nodes = layout(relations);
+  for (const [name, node] of nodes) node.width = widthOf(shorten(name)) + 22;
   const seen = new Map();
   const edges = relations.map(({ id, subject, relation, object }) => {
     const pair = JSON.stringify([subject, object].sort());
     seen.set(pair, (seen.get(pair) ?? -1) + 1);
     const [d, x, y] = arrow(nodes.get(subject), nodes.get(object), seen.get(pair));
     const line = svg("path", { d, "marker-end": "url(#head)" });
-    return button({ class: "edge", "data-id": id }, `${subject} → ${relation} → ${object}`, () => open(id), line, label(relation, x, y));
+    const label = svg("text", { x, y }, shorten(relation));
+    return button({ class: "edge", "data-id": id }, `${subject} → ${relation} → ${object}`, () => open(id), line, label);
   });
-  const dots = [...nodes].map(([name, node]) => {
-    const dot = svg("circle", { cx: node.x, cy: node.y, r: radius(node) });
-    return button({ class: "node" }, name, () => focusOn(name), dot, label(name, node.x, node.y + radius(node) + 13));
+  const names = [...nodes].map(([name, { x, y, width }]) => {
+    const box = svg("rect", { x: x - width / 2, y: y - HEIGHT / 2, width, height: HEIGHT, rx: 9 });
+    return button({ class: "node" }, name, () => focusOn(name), box, svg("text", { x, y }, shorten(name)));
   });
   const head = { id: "head", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" };
-  return [svg("marker", head, svg("path", { d: "M0,0L8,4L0,8z" })), edges, dots];
+  return [svg("marker", head, svg("path", { d: "M0,0L8,4L0,8z" })), edges, names];
 }
 
 /** A canvas that can be dragged, and zoomed by the wheel or by `zoom`. */
@@ -65,7 +79,7 @@ function canvas() {
   }
   function fit() {
     const box = element.getBBox();
-    const [width, height] = [Math.max(box.width + 80, 760), Math.max(box.height + 80, 460)];
+    const [width, height] = [Math.max(box.width + 50, 760), Math.max(box.height + 80, 460)];
     frame(box.x + (box.width - width) / 2, box.y + (box.height - height) / 2, width, height);
   }
   const pointOf = (event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(element.getScreenCTM().inverse());

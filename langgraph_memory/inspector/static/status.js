@@ -68,12 +68,13 @@ export function queueView() {
 }
 
 export function activityView(session) {
-  const content = h("div.scroll");
-  const link = (id) => id && h("button.link", { "data-id": id, onclick: () => session.open(id) }, id);
+  const content = h("div.scroll.log");
+  const link = ({ record_id: id, text }) =>
+    text && h("button.link", { "data-id": id, onclick: () => session.open(id) }, h("span.text", {}, text));
   const refresh = newestOnly(
     () => call("activity", { viewer: session.viewer }),
     (entries) => {
-      const rows = entries.map((entry) => [when(entry.at), entry.actor, t(entry.action), number(entry.records), link(entry.record_id)]);
+      const rows = entries.map((entry) => [when(entry.at), entry.actor, t(entry.action), number(entry.records), link(entry)]);
       const log = section("Latest changes", table(["When", "Who", "Action", "Records", "Memory"], rows));
       fill(content, rows.length ? log : h("p.empty", {}, t("Nothing has happened here yet.")));
     },

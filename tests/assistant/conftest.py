@@ -1,0 +1,1 @@
+from tests.inspector.browsing import browser, connect, visit  # noqa: F401
