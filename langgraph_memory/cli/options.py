@@ -134,7 +134,7 @@ def json_object(text: str) -> dict[str, Any]:
 
 
 def _default_user(user: str | None) -> str | None:
-    return os.environ.get(_USER) or None if user is None else user
+    return os.environ.get(_USER) if user is None else user
 
 
 def member_options(command: Command) -> Command:
