@@ -1,7 +1,8 @@
 """The parts that a store and the handles share, wired together, with one lifetime."""
 
+import atexit
 import math
-import time
+import threading
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -16,7 +17,7 @@ from langgraph_memory.retrieval.retriever import Retriever
 from langgraph_memory.settings import Settings
 from langgraph_memory.storage.chroma import ChromaFolder, ChromaServer
 from langgraph_memory.storage.index import VectorIndex
-from langgraph_memory.storage.jobs import DELAYS
+from langgraph_memory.storage.jobs import DELAYS, WHOLE_STORE, JobKind
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.threads import Threads
 from langgraph_memory.storage.worker import Handler, Worker
@@ -26,6 +27,7 @@ from langgraph_memory.writing.vectors import Vectorizer
 from langgraph_memory.writing.writer import Writer
 
 LEDGER_FILE = "ledger.sqlite3"
+CHECKPOINT_FILE = "checkpoints.sqlite3"
 _EXIT_SECONDS = 3.0
 _MASKS: dict[str, Callable[[str], str]] = {"secrets": mask_secrets, "personal": mask_personal, "off": str}
 
@@ -82,51 +84,74 @@ class Engine:
         """Closed last to first; one failure does not stop the rest."""
         self.resources.callback(self.ledger.db.close)
         self.resources.callback(self.index.session.close)
-        self._finish = weakref.finalize(self, _finish, self.worker, self.resources, settings.background)
+        self.index.session.on_connect = self.worker.resume
+        self._ending = _Ending(self.worker, self.resources, settings.background)
+        weakref.finalize(self, self._ending.start).atexit = False
 
     def start(self) -> None:
         """Start the background threads. Whoever has the embedded Chroma indexes for all, whatever the settings."""
-        session = self.index.session
+        folder = self.index.session.folder
         if self.settings.background:
             self.worker.start(DELAYS)
-        elif session.folder:
-            self.worker.start(["index"], only_if=lambda: session.connected)
+        elif folder:
+            self.worker.start(["index"], only_if=lambda: folder.held)
 
     def flush(self, timeout: float | None = None) -> list[Failure]:
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self.eraser.sweep()
-        kinds = [kind for kind in DELAYS if kind != "embed" or self.vectorizer.ready()]
-        if not self.worker.drain(kinds, deadline):
-            return [
-                *self.ledger.jobs.failures(),
-                Failure("flush", "", f"Work was still due after {timeout} s.", 0, False),
-            ]
-        return self.ledger.jobs.failures()
+        if self.index.session.damaged():
+            with self.ledger.write() as transaction:
+                transaction.enqueue("index", WHOLE_STORE, at_once=True)
+        left = self.worker.drain(self._doable(), math.inf if timeout is None else timeout)
+        if not self.vectorizer.ready() and "embed" in self.ledger.jobs.pending():
+            left.append(Failure("embed", "", self.vectorizer.why_not_ready(), 0, False))
+        return [*self.ledger.jobs.failures(), *left]
 
     def close(self, timeout: float = 60.0) -> list[Failure]:
         """Finish the work that this process queued, for at most `timeout` seconds, and let everything go."""
-        if not self._finish.alive:
+        if self._ending.done:
             return []
         try:
-            if self.settings.background and self.worker.touched:
-                # Loading Chroma takes a second, which a short run spends only if it has erased something.
-                index = self.index.session.connected or 0 in self.worker.touched
-                kinds = [
-                    kind
-                    for kind in DELAYS
-                    if (kind != "index" or index) and (kind != "embed" or self.vectorizer.ready())
-                ]
-                self.worker.drain(kinds, time.monotonic() + timeout, self.worker.touched, join_in=False)
-            return self.ledger.jobs.failures()
+            left = self.worker.drain(self._owed(), timeout, self.worker.touched) if self.worker.touched else []
+            return [*self.ledger.jobs.failures(), *left]
         finally:
             self.worker.touched.clear()
-            self._finish()
+            self._ending.run()
+
+    def _doable(self) -> set[JobKind]:
+        return {kind for kind in DELAYS if kind != "embed" or self.vectorizer.ready()}
+
+    def _owed(self) -> set[JobKind]:
+        """What `close` waits for. An erasure is always completed; else a short run spares the second Chroma loads in."""
+        owed: set[JobKind] = {"index", "purge"} if WHOLE_STORE in self.worker.touched else set()
+        if self.settings.background:
+            owed |= self._doable() - (set() if self.index.session.connected else {"index"})
+        return owed
 
 
-def _finish(worker: Worker, resources: ExitStack, background: bool) -> None:
-    """Runs at `close`, or else at exit: the last turns get a moment to be embedded, and the rest stays queued."""
-    with resources:
-        if background and worker.touched:
-            with suppress(LangGraphMemoryError):
-                worker.drain(["embed"], time.monotonic() + _EXIT_SECONDS, worker.touched, join_in=False)
-        worker.stop(_EXIT_SECONDS)
+class _Ending:
+    """Lets go of an engine once: at `close`, at exit, or when it is garbage. So it must not refer to the engine."""
+
+    def __init__(self, worker: Worker, resources: ExitStack, background: bool) -> None:
+        self._worker, self._resources, self._background = worker, resources, background
+        self._once = threading.Lock()
+        self.done = False
+        atexit.register(self.run)
+
+    def start(self) -> None:
+        """The garbage collector may interrupt a thread that holds one of the locks which `run` needs."""
+        if not self.done:
+            threading.Thread(target=self.run, name="memory-close", daemon=True).start()
+
+    def run(self) -> None:
+        """The last turns get a moment to be embedded, and the rest stays queued."""
+        with self._once:
+            if self.done:
+                return
+            self.done = True
+            with self._resources, suppress(LangGraphMemoryError):
+                try:
+                    if self._background and self._worker.touched and self._worker.handlers["embed"].ready():
+                        self._worker.drain(["embed"], _EXIT_SECONDS, self._worker.touched)
+                finally:
+                    self._worker.stop()
+            atexit.unregister(self.run)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import shutil
 import sqlite3
 from abc import ABC, abstractmethod
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from pathlib import Path
+from stat import S_ISDIR
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
@@ -28,7 +31,20 @@ def _settings() -> Settings:
     return Settings(anonymized_telemetry=False, _env_file=None)  # type: ignore[call-arg]  # the app's .env is not ours
 
 
+def _marks(entries: dict[str, os.stat_result]) -> dict[str, tuple[int, ...]]:
+    """What only a write changes. A read rewrites the catalogue, and the files of an index that was never saved."""
+    saved = {path.rpartition(os.sep)[0] for path in entries if path.endswith("index_metadata.pickle")}
+    return {
+        path: (stat.st_ino, stat.st_size, stat.st_mtime_ns) if path.rpartition(os.sep)[0] in saved else (stat.st_ino,)
+        for path, stat in entries.items()
+        if not path.endswith("-journal")
+    }
+
+
 class ChromaHome(ABC):
+    shards: int
+    """How many collections the spaces share. A filtered query slows down as its collection grows."""
+
     @abstractmethod
     def acquire(self) -> bool:
         """Whether this process may use Chroma now. It is quick, and imports nothing."""
@@ -43,9 +59,16 @@ class ChromaHome(ABC):
 class ChromaFolder(ChromaHome):
     """Two processes in one folder lose vectors, so a file lock picks the owner."""
 
+    shards = 16  # each keeps four files open, and some systems allow a process 256
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._lock: FileLock | None = None
+        self._noted: dict[str, tuple[int, ...]] = {}
+
+    @property
+    def held(self) -> bool:
+        return self._lock is not None
 
     def acquire(self) -> bool:
         if self._lock is None:
@@ -66,18 +89,35 @@ class ChromaFolder(ChromaHome):
         import chromadb
 
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        return chromadb.PersistentClient(self.folder, settings=_settings())
+        client = chromadb.PersistentClient(self.folder, settings=_settings())
+        self.note()
+        return client
+
+    def _entries(self) -> Iterator[tuple[str, os.stat_result]]:
+        for parent, folders, files in os.walk(self.folder):
+            for name in (*folders, *files):
+                with suppress(FileNotFoundError):  # a journal comes and goes
+                    yield (path := f"{parent}{os.sep}{name}"), os.stat(path)  # noqa: PTH116
 
     def fingerprint(self) -> str:
         """Changes when any file does. Opening a damaged folder can crash the process, so this stands in for a check."""
-        files = ((path, path.stat()) for path in sorted(self.folder.rglob("*")) if path.is_file())
-        listing = [(str(path.relative_to(self.folder)), stat.st_size, stat.st_mtime_ns) for path, stat in files]
+        files = ((path, stat) for path, stat in self._entries() if not S_ISDIR(stat.st_mode))
+        listing = sorted((os.path.relpath(path, self.folder), stat.st_size, stat.st_mtime_ns) for path, stat in files)
         return hashlib.sha256(repr(listing).encode()).hexdigest()
 
-    def protect(self) -> None:
-        """Chroma creates its files with the process's umask."""
-        for path in self.folder.rglob("*"):
-            path.chmod(0o700 if path.is_dir() else 0o600)
+    def note(self) -> None:
+        """After a write: remember the files as they are, and make them private, as Chroma goes by the umask."""
+        entries = dict(self._entries())
+        for path, stat in entries.items():
+            if stat.st_mode & 0o077:
+                with suppress(FileNotFoundError):
+                    Path(path).chmod(stat.st_mode & 0o700)
+        self._noted = _marks(entries)
+
+    def disturbed(self) -> bool:
+        """Whether something else has removed or changed a file since `note`."""
+        now = _marks(dict(self._entries()))
+        return not now or not self._noted.items() <= now.items()
 
     def wipe(self) -> None:
         if self.folder.exists():
@@ -95,6 +135,8 @@ class ChromaFolder(ChromaHome):
 
 class ChromaServer(ChromaHome):
     """An http(s) URL, or "cloud" for Chroma Cloud, which reads its own CHROMA_* variables."""
+
+    shards = 128
 
     def __init__(self, url: str) -> None:
         self._url = urlsplit(url)

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,9 @@ def _postgres_engine(url: str) -> Engine:
             connect_args={"connect_timeout": 10, "tcp_user_timeout": 30_000},
             execution_options={"schema_translate_map": {None: POSTGRES_SCHEMA}},
             pool_pre_ping=True,
+            pool_size=8,
+            max_overflow=24,
+            pool_use_lifo=True,
             **_OPTIONS,
         )
     except ImportError as error:
@@ -115,12 +118,6 @@ class Database(forks.ForkAware):
                 connection.exec_driver_sql("VACUUM")
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                     raise StorageError("A long read kept the ledger's journal from being emptied.")
-
-    def backup(self, file: Path) -> None:
-        """Copy a SQLite ledger as it stands at one moment."""
-        file.touch(mode=0o600)
-        with self.connect() as connection, closing(sqlite3.connect(file)) as copy:
-            connection.connection.backup(copy)
 
     def close(self) -> None:
         self.before_fork()

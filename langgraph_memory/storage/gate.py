@@ -14,11 +14,17 @@ class Gate:
         self._shut_by: list[int] = []
 
     def __enter__(self) -> None:
+        self._enter(wait=True)
+
+    def _enter(self, *, wait: bool) -> bool:
         me = threading.get_ident()
         with self._changed:
             while self._shut_by and me not in self._shut_by and me not in self._inside:
+                if not wait:
+                    return False
                 self._changed.wait()
             self._inside[me] = self._inside.get(me, 0) + 1
+            return True
 
     def __exit__(self, *exception: object) -> None:
         me = threading.get_ident()
@@ -27,6 +33,16 @@ class Gate:
                 self._inside[me] = depth
             elif self._shut_by:
                 self._changed.notify_all()
+
+    @contextmanager
+    def if_open(self) -> Iterator[bool]:
+        """Share it if that needs no wait, and say whether it did."""
+        entered = self._enter(wait=False)
+        try:
+            yield entered
+        finally:
+            if entered:
+                self.__exit__()
 
     def shut(self) -> None:
         me = threading.get_ident()

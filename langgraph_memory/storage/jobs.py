@@ -4,16 +4,15 @@ A job says that a space has work of some kind; the work itself is read from the 
 running a job twice does no harm. A job with a key names a few items that were set apart from the rest.
 """
 
-import os
-import socket
 from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, delete, exists, func, or_, select, update
 
 from langgraph_memory import clock
-from langgraph_memory.errors import LangGraphMemoryError, ModelError
+from langgraph_memory.errors import LangGraphMemoryError, ModelError, StorageError
 from langgraph_memory.records import Failure
+from langgraph_memory.storage import leases
 from langgraph_memory.storage.database import Database
 from langgraph_memory.storage.schema import jobs, spaces
 
@@ -21,9 +20,33 @@ JobKind = Literal["extract", "embed", "index", "purge"]
 
 DELAYS: dict[JobKind, float] = {"extract": 8.0, "embed": 0.05, "index": 15.0, "purge": 0.0}
 """Seconds for which work gathers before it runs. The kinds stand in the order in which one causes another."""
+WHOLE_STORE = 0
+"""The space id of a job that belongs to no space."""
 LEASE = 180 * clock.SECOND
 MAX_ATTEMPTS = 8
 """With waits of 2, 8, 32 … seconds between them, the attempts span three hours."""
+
+_other = jobs.alias()
+_FREE = ~exists().where(
+    _other.c.space_id == jobs.c.space_id, _other.c.kind == jobs.c.kind, _other.c.leased_until > bindparam("now")
+)
+_NEXT = (
+    select(jobs.c.id, jobs.c.space_id, jobs.c.due_at)
+    .where(jobs.c.kind == bindparam("wanted"), ~jobs.c.parked, _FREE)
+    .order_by(jobs.c.due_at)
+    .limit(1)
+)
+_CLAIM = _NEXT.where(jobs.c.due_at <= bindparam("now")).with_for_update(skip_locked=True, of=jobs)
+_LEASE = (
+    update(jobs)
+    .where(jobs.c.id == bindparam("job"), _FREE)
+    .values(attempts=jobs.c.attempts + 1, since=case((jobs.c.since == 0, 1), else_=jobs.c.since))
+    .returning(jobs)
+)  # `since` leaves 0, so that `finish` can tell whether the job was queued at once during the run
+_HELD = (jobs.c.id == bindparam("job"), jobs.c.holder == bindparam("by"))
+_DONE = delete(jobs).where(*_HELD, jobs.c.generation == bindparam("seen"))
+_HOLDERS = select(jobs.c.holder).where(jobs.c.holder.is_not(None))
+RELEASE = update(jobs).values(holder=None, leased_until=0)
 
 
 class Job(NamedTuple):
@@ -33,6 +56,8 @@ class Job(NamedTuple):
     key: str
     generation: int
     """Raised each time the job is queued, so that work which arrives during a run is not taken as done."""
+    since: int
+    """Its oldest work is no older than this. At 0, even a flush that is under way waits for it."""
     due_at: int
     holder: str | None
     leased_until: int
@@ -41,34 +66,32 @@ class Job(NamedTuple):
     parked: bool
 
 
-def _this_process() -> str:
-    return f"{socket.gethostname()}:{os.getpid()}"
+class Backlog(NamedTuple):
+    """The jobs that a flush still waits for."""
+
+    size: int
+    last_due: int
+    oldest: int
 
 
-def _has_died(holder: str) -> bool:
-    """Whether a process of this machine is gone. One elsewhere is trusted until its lease ends."""
-    host, _, pid = holder.rpartition(":")
-    if os.name == "posix" and host == socket.gethostname():
-        try:
-            os.kill(int(pid), 0)
-        except OSError as error:
-            return isinstance(error, ProcessLookupError)
-    return False
+def describe(error: BaseException) -> str:
+    """What may be logged and stored of an error. A stranger's message may quote memory text."""
+    return str(error) if isinstance(error, LangGraphMemoryError) else type(error).__name__
 
 
 def _after_failure(attempts: int, error: Exception) -> dict[str, Any]:
-    # A stranger's message may quote memory text.
-    said = str(error) if isinstance(error, LangGraphMemoryError) else type(error).__name__
     asked = error.retry_after if isinstance(error, ModelError) else None
-    if asked is not None:  # a rate limit says nothing against the job
+    if asked is not None or isinstance(error, StorageError):  # a rate limit or an outage says nothing against the job
         attempts = min(attempts, 3)
-    wait = max(2 * 4 ** (attempts - 1), asked or 0)
-    due_at = clock.now() + int(wait * clock.SECOND)
-    return {"attempts": attempts, "error": said, "parked": attempts >= MAX_ATTEMPTS, "due_at": due_at}
+    due_at = clock.now() + int(max(2 * 4 ** (attempts - 1), asked or 0) * clock.SECOND)
+    return {"attempts": attempts, "error": describe(error), "parked": attempts >= MAX_ATTEMPTS, "due_at": due_at}
 
 
-def _among(kinds: Collection[JobKind], space_ids: Collection[int] | None) -> ColumnElement[bool]:
-    chosen = and_(jobs.c.kind.in_(kinds), ~jobs.c.parked)
+def awaited(kind: JobKind, start: int, space_ids: Collection[int] | None) -> ColumnElement[bool]:
+    """The jobs that a flush from `start` waits for: not later work, and not a failed job during its backoff."""
+    chosen = and_(
+        jobs.c.kind == kind, ~jobs.c.parked, jobs.c.since <= start, or_(jobs.c.error.is_(None), jobs.c.due_at <= start)
+    )
     return chosen if space_ids is None else and_(chosen, jobs.c.space_id.in_(space_ids))
 
 
@@ -82,15 +105,10 @@ class JobQueue:
             set_={
                 "generation": jobs.c.generation + 1,
                 "parked": False,
+                "since": case((new.excluded.since == 0, 0), else_=jobs.c.since),
                 "due_at": case((or_(sooner, jobs.c.parked), new.excluded.due_at), else_=jobs.c.due_at),
             },
         )
-        other = jobs.alias()
-        busy = exists().where(
-            other.c.space_id == jobs.c.space_id, other.c.kind == jobs.c.kind, other.c.leased_until > bindparam("now")
-        )
-        free = and_(jobs.c.kind.in_(bindparam("kinds", expanding=True)), ~jobs.c.parked, ~busy)
-        self._next = select(jobs.c.id, jobs.c.due_at).where(free).order_by(jobs.c.due_at).limit(1)
 
     def enqueue(
         self,
@@ -103,69 +121,70 @@ class JobQueue:
         failed: Exception | None = None,
     ) -> None:
         """Queue a job inside the caller's transaction. With `failed`, it starts as one that has failed once."""
-        due_at = clock.now() + (0 if at_once else int(DELAYS[kind] * clock.SECOND))
-        state = (
-            _after_failure(1, failed) if failed else {"attempts": 0, "error": None, "parked": False, "due_at": due_at}
-        )
-        connection.execute(self._enqueue, {"kind": kind, "space_id": space_id, "key": key, **state})
-
-    def next_due(self, kinds: Collection[JobKind]) -> int | None:
-        """When the first job that nobody is running falls due."""
-        return next((due_at for _, due_at in self._db.fetch(self._next, kinds=list(kinds), now=clock.now())), None)
-
-    def claim(self, kinds: Collection[JobKind], due_by: int, space_ids: Collection[int] | None = None) -> Job | None:
-        """Lease a job. Jobs of one kind and space run one at a time."""
-        choice = self._next.where(jobs.c.due_at <= due_by).with_for_update(skip_locked=True, of=jobs)
-        if space_ids is not None:
-            choice = choice.where(jobs.c.space_id.in_(space_ids))
         now = clock.now()
+        since, due_at = (0, now) if at_once else (now, now + int(DELAYS[kind] * clock.SECOND))
+        fresh = {"attempts": 0, "error": None, "parked": False, "due_at": due_at}
+        state = _after_failure(1, failed) if failed else fresh
+        connection.execute(self._enqueue, {"kind": kind, "space_id": space_id, "key": key, "since": since, **state})
+
+    def next_due(self, kind: JobKind) -> int | None:
+        """When the first job that nobody is running falls due."""
+        return next((found.due_at for found in self._db.fetch(_NEXT, wanted=kind, now=clock.now())), None)
+
+    def claim(self, kind: JobKind, holder: str) -> Job | None:
+        """Lease a job that is due. Jobs of one kind and space run one at a time."""
         with self._db.write() as connection:
-            if (job_id := connection.scalar(choice, {"kinds": list(kinds), "now": now})) is None:
+            now = clock.now()
+            if (found := connection.execute(_CLAIM, {"wanted": kind, "now": now}).first()) is None:
                 return None
-            lease = {"holder": _this_process(), "leased_until": now + LEASE, "attempts": jobs.c.attempts + 1}
-            return Job._make(
-                connection.execute(update(jobs).where(jobs.c.id == job_id).values(lease).returning(jobs)).one()
-            )
+            if not self._db.file:  # another worker may be leasing a sibling, which the next statement must see
+                connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"{kind} {found.space_id}"))))
+            lease = {"job": found.id, "now": now, "holder": holder, "leased_until": now + LEASE}
+            return next(map(Job._make, connection.execute(_LEASE, lease).all()), None)
 
     def finish(self, job: Job, *, more: bool) -> None:
         """End a run that went well. The job stays if it has `more` to do, or was queued again meanwhile."""
+        mine = {"job": job.id, "by": job.holder}
         with self._db.write() as connection:
-            done = delete(jobs).where(jobs.c.id == job.id, jobs.c.generation == job.generation)
-            if more or not connection.execute(done).rowcount:
-                # One microsecond on puts it behind its equals, and keeps it within a running flush.
-                due_at = job.due_at + 1 if more else clock.now() + int(min(DELAYS[job.kind], 1) * clock.SECOND)
-                self._release(connection, jobs.c.id == job.id, attempts=0, error=None, due_at=due_at)
+            if not more and connection.execute(_DONE, {**mine, "seen": job.generation}).rowcount:
+                return
+            again = RELEASE.where(*_HELD).values(attempts=0, error=None)
+            if more:  # it goes behind the others that are due, so a large import starves nobody
+                connection.execute(again.values(due_at=clock.now()), mine)
+            else:
+                due_at = clock.now() + int(min(DELAYS[job.kind], 1) * clock.SECOND)
+                began = case((jobs.c.since == 0, 0), else_=jobs.c.leased_until - LEASE)
+                connection.execute(again.values(due_at=due_at, since=began), mine)
 
     def fail(self, job: Job, error: Exception) -> None:
+        failed = RELEASE.where(*_HELD).values(_after_failure(job.attempts, error))
         with self._db.write() as connection:
-            self._release(connection, jobs.c.id == job.id, **_after_failure(job.attempts, error))
-
-    def _release(self, connection: Connection, which: ColumnElement[bool], **values: Any) -> None:
-        connection.execute(update(jobs).where(which).values(holder=None, leased_until=0, **values))
+            connection.execute(failed, {"job": job.id, "by": job.holder})
 
     def release_abandoned(self) -> None:
-        """Free the jobs of processes that were killed, without waiting for their leases."""
-        holders = self._db.fetch(select(jobs.c.holder).where(jobs.c.holder.is_not(None)).distinct())
-        if dead := [holder for (holder,) in holders if _has_died(holder)]:
+        """Free the jobs of runs that were killed or cut short, without waiting for their leases."""
+        if gone := [holder for (holder,) in self._db.fetch(_HOLDERS) if leases.is_gone(holder)]:
             with self._db.write() as connection:
-                self._release(connection, jobs.c.holder.in_(dead))
+                connection.execute(RELEASE.where(jobs.c.holder.in_(gone)))
 
-    def hasten(self, kinds: Collection[JobKind], space_ids: Collection[int] | None = None) -> None:
-        """Make due at once what is only gathering. A failed job keeps its wait."""
-        gathering = (_among(kinds, space_ids), jobs.c.error.is_(None))
-        if self._db.fetch(select(jobs.c.id).where(*gathering).limit(1)):
-            with self._db.write() as connection:
-                connection.execute(update(jobs).where(*gathering).values(due_at=0))
+    def backlog(self, which: ColumnElement[bool]) -> Backlog:
+        measures = select(func.count(), func.max(jobs.c.due_at), func.min(jobs.c.id)).where(which)
+        return Backlog(*(measure or 0 for measure in self._db.fetch(measures)[0]))
 
-    def any_due(self, kinds: Collection[JobKind], due_by: int, space_ids: Collection[int] | None = None) -> bool:
-        """Whether such a job is waiting or running."""
-        return bool(self._db.fetch(select(jobs.c.id).where(_among(kinds, space_ids), jobs.c.due_at <= due_by).limit(1)))
-
-    def retry(self) -> int:
-        """Make every failed or parked job due, and say how many there were."""
-        again = update(jobs).where(jobs.c.error.is_not(None)).values(attempts=0, error=None, parked=False, due_at=0)
+    def hasten(self, which: ColumnElement[bool]) -> None:
+        """Put these jobs first. One that a writer has locked is left for the next call, since waiting can deadlock."""
+        unlocked = select(jobs.c.id).where(which, jobs.c.due_at > 0).with_for_update(skip_locked=True)
         with self._db.write() as connection:
-            return connection.execute(again).rowcount
+            connection.execute(update(jobs).where(jobs.c.id.in_(unlocked.correlate(None))).values(due_at=0))
+
+    def running(self, kind: JobKind) -> bool:
+        return bool(self._db.fetch(_HOLDERS.where(jobs.c.kind == kind, jobs.c.leased_until > clock.now())))
+
+    def retry(self, kinds: Collection[JobKind] = tuple(DELAYS)) -> int:
+        """Make every failed or parked job due, and say how many there were."""
+        again = update(jobs).where(jobs.c.error.is_not(None), jobs.c.kind.in_(list(kinds)))
+        with self._db.write() as connection:
+            return connection.execute(again.values(attempts=0, error=None, parked=False, due_at=0)).rowcount
 
     def pending(self) -> dict[str, int]:
         counts = select(jobs.c.kind, func.count()).where(jobs.c.error.is_(None)).group_by(jobs.c.kind)

@@ -14,6 +14,10 @@ def _serial(name: str) -> Column[int]:
     return Column(name, BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
 
 
+def _partial(name: str, where: str, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
+
 meta = Table("meta", tables, Column("key", Text, primary_key=True), Column("value", Text, nullable=False))
 
 spaces = Table(
@@ -70,16 +74,11 @@ records = Table(
     Index("records_by_key", "namespace", "key"),
     Index("records_by_version", "space_id", "version"),
     Index("records_by_age", "space_id", "created_at"),
-    *(
-        Index(f"records_by_{name}", *columns, sqlite_where=text(where), postgresql_where=text(where))
-        for name, columns, where in (
-            ("thread", ("space_id", "thread_id", "seq"), "thread_id IS NOT NULL"),
-            ("origin", ("origin",), "origin IS NOT NULL"),
-            ("expiry", ("expires_at",), "expires_at IS NOT NULL"),
-            ("pending", ("space_id", "pending"), "pending IS NOT NULL"),
-            ("end", ("space_id", "ended_at"), "ended_at IS NOT NULL"),
-        )
-    ),
+    _partial("records_by_thread", "thread_id IS NOT NULL", "space_id", "thread_id", "seq"),
+    _partial("records_by_origin", "origin IS NOT NULL", "origin"),
+    _partial("records_by_expiry", "expires_at IS NOT NULL", "expires_at"),
+    _partial("records_by_pending", "pending IS NOT NULL", "space_id", "pending"),
+    _partial("records_by_end", "ended_at IS NOT NULL", "space_id", "ended_at"),
     Index("records_by_traits", "space_id", "form", "traits"),
     sqlite_autoincrement=True,
 )
@@ -115,7 +114,7 @@ readers = Table(
     "readers",
     tables,
     Column("space_id", BigInteger, primary_key=True, autoincrement=False),
-    Column("reader_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("reader_id", BigInteger, primary_key=True, autoincrement=False, index=True),
 )
 
 threads = Table(
@@ -126,7 +125,7 @@ threads = Table(
     Column("layer", Text, nullable=False),
     Column("notes", Text, nullable=False),
     Column("used_at", BigInteger, nullable=False),
-    Column("erased", Boolean, nullable=False),
+    Column("erased", Boolean, nullable=False, index=True),
 )
 
 answers = Table(
@@ -139,6 +138,8 @@ answers = Table(
     Column("vector", LargeBinary, nullable=False),
     Column("expires_at", BigInteger, nullable=False),
     Index("answers_by_key", "space_id", "key"),
+    Index("answers_by_expiry", "expires_at"),
+    sqlite_autoincrement=True,
 )
 
 jobs = Table(
@@ -149,13 +150,16 @@ jobs = Table(
     Column("space_id", BigInteger, nullable=False),
     Column("key", Text, nullable=False),
     Column("generation", BigInteger, nullable=False),
-    Column("due_at", BigInteger, nullable=False, index=True),
+    Column("since", BigInteger, nullable=False),
+    Column("due_at", BigInteger, nullable=False),
     Column("holder", Text),
     Column("leased_until", BigInteger, nullable=False),
     Column("attempts", Integer, nullable=False),
     Column("error", Text),
     Column("parked", Boolean, nullable=False),
     Index("jobs_by_subject", "space_id", "kind", "key", unique=True),
+    Index("jobs_by_due", "kind", "due_at"),
+    _partial("jobs_by_holder", "holder IS NOT NULL", "holder"),
     sqlite_autoincrement=True,
 )
 
@@ -166,7 +170,8 @@ audit = Table(
     Column("at", BigInteger, nullable=False),
     Column("actor", Text, nullable=False),
     Column("action", Text, nullable=False),
-    Column("scope", _Path, nullable=False),
+    Column("scope", _Path, nullable=False, index=True),
     Column("record_id", Text),
     Column("count", Integer, nullable=False),
+    sqlite_autoincrement=True,
 )

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, select, update
 from langgraph_memory import clock
 from langgraph_memory.errors import AccessError
 from langgraph_memory.scopes import Scope
-from langgraph_memory.storage.ledger import Ledger
+from langgraph_memory.storage.ledger import Condition, Ledger, under
 from langgraph_memory.storage.schema import threads
 
 AFRESH = "afresh"
@@ -30,12 +30,23 @@ class Thread(NamedTuple):
         return dict(orjson.loads(self.notes))
 
 
+def belonging_to(scope: Scope) -> Condition:
+    """The threads of a tenant, a user, or one agent of a user's; or the one thread that the scope names."""
+    which = under(threads.c.owner, scope.space)
+    if scope.agent_id:
+        which &= threads.c.layer == scope.across_threads.layer
+    return which & (threads.c.id == scope.thread_id) if scope.thread_id else which
+
+
 class Threads:
     def __init__(self, ledger: Ledger) -> None:
         self._db = ledger.db
 
     def find(self, thread_id: str) -> Thread | None:
         return next((Thread(*found) for found in self._db.fetch(_THREAD, thread=thread_id)), None)
+
+    def of(self, scope: Scope) -> list[str]:
+        return [thread_id for (thread_id,) in self._db.fetch(select(threads.c.id).where(belonging_to(scope)))]
 
     def enter(self, scope: Scope, *, claim: bool = True) -> Thread | None:
         """The scope's thread, which becomes this user's if it is new. Another user's is refused."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import bindparam, or_, select, update
 
 from langgraph_memory.errors import EmbedderMismatchError, ModelError
 from langgraph_memory.models.embedder import Embedder, choose_embedder
@@ -16,6 +16,7 @@ from langgraph_memory.retrieval.passages import embedding_text
 from langgraph_memory.settings import Settings
 from langgraph_memory.storage.jobs import Job
 from langgraph_memory.storage.ledger import Ledger, Reader, Transaction
+from langgraph_memory.storage.pools import turns_before
 from langgraph_memory.storage.rows import (
     UNEMBEDDABLE,
     UNEMBEDDED,
@@ -45,6 +46,8 @@ _WAITING = (
     .order_by(passages.c.id)
     .limit(_BATCH)
 )
+_PROBE = _PARTS.where(passages.c.vector.is_not(None), or_(records.c.seq.is_(None), records.c.seq == 1)).limit(1)
+"""A passage that was embedded with no turn before it, which might have been forgotten since."""
 _FILL = update(passages).where(passages.c.id == bindparam("passage")).values(stage=UNINDEXED)
 
 
@@ -59,8 +62,15 @@ def read_stamp(reader: Reader) -> Stamp:
     return Stamp(*orjson.loads(reader.meta("embedder") or "[]"))
 
 
-def _text(part: Any) -> str:
-    return embedding_text(Row(*part[4:]), part.start, part.stop, None)
+class _Packed(bytes):
+    """A packed vector that knows its maker, so that one made just before a reindex is told from those after."""
+
+    maker: Embedder
+
+
+def _texts(ledger: Ledger, parts: Sequence[Any]) -> list[str]:
+    before = turns_before(ledger, {part.pk for part in parts if part.seq})
+    return [embedding_text(Row(*part[4:]), part.start, part.stop, before.get(part.pk)) for part in parts]
 
 
 class Vectorizer:
@@ -87,10 +97,13 @@ class Vectorizer:
         """Whether this process has an embedder. It has none for a store that was made with a user's own object."""
         return self._current()[1] is not None
 
-    def _embed(self, ask: Callable[[Embedder], Vectors]) -> Vectors:
+    def why_not_ready(self) -> str:
+        return f"This store's embedder is {self._current()[0].name}. Pass it as `embeddings`, or set its key."
+
+    def _embed(self, ask: Callable[[Embedder], Vectors]) -> tuple[Vectors, Embedder]:
         stamp, embedder = self._current()
         if embedder is None:
-            raise ModelError(f"This store's embedder is {stamp.name}. Pass it as `embeddings`, or set its key.")
+            raise ModelError(self.why_not_ready())
         vectors = ask(embedder)
         if stamp.size and stamp != self._vouched:
             if vectors.shape[-1] != stamp.size or (embedder.name != stamp.name and not self._agrees(embedder)):
@@ -101,17 +114,17 @@ class Vectorizer:
             self._vouched = stamp
         elif stamp.size not in (0, vectors.shape[-1]):
             raise ModelError(f"{embedder.name} gave a vector of size {vectors.shape[-1]} instead of {stamp.size}.")
-        return vectors
+        return vectors, embedder
 
     def _agrees(self, embedder: Embedder) -> bool:
         """Whether an embedder of another name, such as a caching wrapper, gives a stored passage the same vector."""
-        for part in self._ledger.fetch(_PARTS.where(passages.c.vector.is_not(None)).limit(1)):
-            stored, fresh = unpack_vectors([part.vector])[0], embedder.documents([_text(part)])[0]
+        for part in self._ledger.fetch(_PROBE):
+            stored, fresh = unpack_vectors([part.vector])[0], embedder.documents(_texts(self._ledger, [part]))[0]
             return bool(stored @ fresh >= _SAME_VECTOR * (stored @ stored))
         return True
 
     def query(self, text: str) -> Vectors:
-        return self._embed(lambda embedder: embedder.query(text))
+        return self._embed(lambda embedder: embedder.query(text))[0]
 
     def try_query(self, text: str) -> Vectors | None:
         """The query's vector, or `None` while the embedder is down. One that hangs is left alone for a while."""
@@ -126,11 +139,21 @@ class Vectorizer:
             return None
 
     def _documents(self, texts: list[str]) -> list[bytes]:
-        return [pack_vector(vector) for vector in self._embed(lambda embedder: embedder.documents(texts))]
+        vectors, maker = self._embed(lambda embedder: embedder.documents(texts))
+        packed = [_Packed(pack_vector(vector)) for vector in vectors]
+        for vector in packed:
+            vector.maker = maker
+        return [*packed]
 
     def fill(self, drafts: Sequence[Draft]) -> list[Draft]:
         """The drafts with their vectors."""
-        texts = [embedding_text(row, part.start, part.stop, None) for row, parts in drafts for part in parts]
+        texts: list[str] = []
+        last_turns: dict[tuple[str, str | None], Row] = {}
+        for row, parts in drafts:
+            thread = (row.namespace, row.thread_id)
+            texts += [embedding_text(row, part.start, part.stop, last_turns.get(thread)) for part in parts]
+            if row.form == "turn":
+                last_turns[thread] = row
         vectors = iter(self._documents(texts) if texts else ())
         return [Draft(row, [part._replace(vector=next(vectors)) for part in parts]) for row, parts in drafts]
 
@@ -139,6 +162,8 @@ class Vectorizer:
         known, embedder = self._chosen or (Stamp(), None)
         if embedder is None or (known.name and vector is None):
             return
+        if isinstance(vector, _Packed) and vector.maker is not embedder:
+            raise EmbedderMismatchError("The store was given another embedder during this write. Try it again.")
         ours = Stamp(embedder.name, len(vector or b"") // 2)
         if not (stored := read_stamp(transaction)).size:
             transaction.set_meta("embedder", orjson.dumps(tuple(ours)).decode())
@@ -159,7 +184,7 @@ class Vectorizer:
         return len(parts) == _BATCH
 
     def _store(self, parts: Sequence[Any]) -> None:
-        vectors = self._documents([_text(part) for part in parts])
+        vectors = self._documents(_texts(self._ledger, parts))
         with self._ledger.write() as transaction:
             if space := transaction.reopen(parts[0].space_id):
                 self.confirm(transaction, vectors[0])
@@ -189,7 +214,6 @@ class Vectorizer:
             execute(answers.delete())
             transaction.set_meta("embedder", orjson.dumps(tuple(stamp)).decode())
             disown(transaction)
-            transaction.enqueue("index", 0, at_once=True)  # there is no space 0, so this drops the old collections
             for space in transaction.spaces_where(spaces.c.size > 0):
                 transaction.enqueue("embed", space.id)
             transaction.log("reindex", "")
