@@ -18,7 +18,7 @@ CLOSING = "</memories>"
 
 _FENCE = re.compile(r"[<＜](?=[\s/／\u200b-\u200f\u2060\ufeff]*memories)", re.IGNORECASE)
 _NOT_IN_A_NAME = re.compile(r"[^\w.@' -]+")
-_ROLES = ("user", "assistant", "tool", "system")
+_ROLE = re.compile(r"(?:user|assistant|tool|system)\b", re.IGNORECASE)
 _FORMS = {"summary": "summary", "handoff": "hand-off"}
 _OUTCOMES = {"success": "lesson, worked", "failure": "lesson, failed"}
 
@@ -38,15 +38,18 @@ def label(row: Row) -> str:
     return "m" + b32encode(blake2b(f"{row.namespace}.{row.id}".encode(), digest_size=5).digest()).decode()[:5].lower()
 
 
-def render(lines: Sequence[Line], *, cite: bool = False) -> str:
-    """The lines under their dates, oldest first, inside a fence that no stored text can close."""
+def render(lines: Sequence[Line], *, cite: bool = False, ids: bool = False) -> str:
+    """The lines under their dates, oldest first, inside a fence that no stored text can close.
+
+    With `cite` each line has its `label`, and with `ids` its record's id.
+    """
     if not lines:
         return ""
     ordered = sorted(lines, key=lambda line: (line.row.valid_from, line.row.pk, line.start))
     parts = [OPENING]
     for day, group in groupby(ordered, lambda line: line.row.valid_from // DAY):
         parts.append(render_day(day))
-        parts += [render_line(line, cite=cite) for line in group]
+        parts += [render_line(line, cite=cite, ids=ids) for line in group]
     return "".join([*parts, CLOSING])
 
 
@@ -54,7 +57,7 @@ def render_day(day: int) -> str:
     return f"{to_datetime(day * DAY).date()}\n"
 
 
-def render_line(line: Line, *, cite: bool = False) -> str:
+def render_line(line: Line, *, cite: bool = False, ids: bool = False) -> str:
     row = line.row
     notes = [_FORMS.get(row.form), "outdated" if line.outdated else None]
     if row.form == "lesson":
@@ -67,6 +70,8 @@ def render_line(line: Line, *, cite: bool = False) -> str:
     if len(text) < len(row.text):
         notes.append(f"excerpt of id {row.id}")
         text = "…" * (line.start > 0) + text.strip() + "…" * (line.stop < len(row.text))
+    elif ids:
+        notes.append(f"id {row.id}")
     aside = f" ({', '.join(filter(None, notes))})" if any(notes) else ""
     head = f"{_speaker(row)}{aside}:" if row.role else f"-{aside}"
     flat = "↵".join(filter(None, f"{head} {text}".splitlines()))
@@ -80,6 +85,6 @@ def _name(name: str) -> str:
 def _speaker(row: Row) -> str:
     """A speaker's name, unless it could pass for another role or for a date."""
     name = _name(row.name or "")
-    if not name[:1].isalpha() or name.casefold() in _ROLES:
+    if not name[:1].isalpha() or _ROLE.match(name):
         return str(row.role)
     return name if row.role in ("user", "assistant") else f"{row.role} {name}"

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
 
-MONTHS = "january february march april may june july august september october november december".split()
+_MONTH_NAMES = "january february march april may june july august september october november december"
+MONTHS = _MONTH_NAMES.split()
 _YEARS_BACK = 10
 
 Period = tuple[date, date]
@@ -25,14 +26,18 @@ _WEEKDAYS = {
 _PHRASES = {
     phrase: (unit, back)
     for unit, steps in {
-        "day": ("today|this morning|今日|今朝|今天", "yesterday|last night|昨日|昨夜|昨晩|きのう|昨天", "day before yesterday|一昨日|おととい|前天"),
+        "day": (
+            "today|this morning|今日|今朝|今天",
+            "yesterday|last night|昨日|昨夜|昨晩|きのう|昨天",
+            "day before yesterday|一昨日|おととい|前天",
+        ),
         "week": ("this week|今週|这周|本周", "last weekend|last week|先週|上周", "先々週|上上周"),
         "month": ("this month|今月|这个月", "last month|先月|上个月", "先々月|上上个月"),
         "year": ("this year|今年", "last year|去年|昨年", "一昨年|おととし"),
     }.items()
     for back, phrases in enumerate(steps)
     for phrase in phrases.split("|")
-}  # fmt: skip
+}
 
 _MONTH = f"(?P<month>{'|'.join(MONTHS)}|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"

@@ -56,6 +56,8 @@ class _Said:
     def add(self, row: Row) -> None:
         if row.valid_to is None:
             self.ids.add((row.space_id, row.id))
+        else:  # an outdated turn does not stand for the facts that still hold
+            self.ids.discard((row.space_id, row.id))
         self.sources |= _drawn_from(row)
         self.texts.add(_gist(row))
 
@@ -76,9 +78,10 @@ def _gist(row: Row) -> tuple[str, int | None]:
     return row.text.casefold().strip(" \n.。"), row.valid_from // DAY if row.kind == "episodic" else None
 
 
-def _offer(ranking: Ranking, at: int, room: Room) -> _Offer:
+def _offer(ranking: Ranking, at: int, room: Room, space: float) -> _Offer:
+    """A row whole if it leaves some of the `space` to others, else its best passage."""
     row = ranking.row(at)
-    whole = len(row.text) <= 4 * room.budget and quarters(row.text) <= 4 * room.budget * _WHOLE_SHARE
+    whole = len(row.text) <= space and quarters(row.text) <= space * _WHOLE_SHARE
     start, stop = (0, len(row.text)) if whole else ranking.span(at)
     line = Line(row, start, stop, row.valid_to is not None)
     return _Offer(at, line, quarters(render_line(line, cite=room.cite)))
@@ -94,7 +97,8 @@ def _pins(ranking: Ranking, room: Room) -> dict[int, _Offer]:
         if (row.space_id, row.id) in room.shown:
             continue
         profile = room.opening and row.scope.space == room.own and is_profile(ranking, at)
-        if (profile or bears_on_request(ranking, at)) and (offer := _offer(ranking, at, room)).cost + _DAY <= left:
+        wanted = profile or bears_on_request(ranking, at, opening=room.opening)
+        if wanted and (offer := _offer(ranking, at, room, 4 * room.budget)).cost + _DAY <= left:
             pins[at] = offer
             left -= offer.cost + _DAY
     return pins
@@ -104,18 +108,18 @@ def pack(ranking: Ranking, room: Room) -> list[Hit]:
     """The hits to show, best first. Their rendered block is within the budget."""
     if not (best := ranking.top(room.candidates)):
         return []
+    hard = 4 * room.budget
+    soft = min(hard * share_of_budget(ranking, best), hard if room.soft_budget is None else 4 * room.soft_budget)
+    sure = strong(ranking, best) if soft < hard else set()
     said, pins = _Said(set(room.shown)), _pins(ranking, room)
     offers, floor = dict(pins), ranking.rank[best[0]] - _ODDS_FLOOR
     for at in best:
         row = ranking.row(at)
         if (row.space_id, row.id) in room.shown:
             said.add(row)
-        elif ranking.rank[at] >= floor:
-            offers[at] = _offer(ranking, at, room)
+        elif at not in pins and ranking.rank[at] >= floor:
+            offers[at] = _offer(ranking, at, room, hard if at in sure else soft)
 
-    hard = 4 * room.budget
-    soft = min(hard * share_of_budget(ranking, best), hard if room.soft_budget is None else 4 * room.soft_budget)
-    sure = strong(ranking, best) if soft < hard else set()
     spent, reserved = _FENCE, sum(pin.cost + _DAY for pin in pins.values())
     days: set[int] = set()
     chosen: list[_Offer] = []

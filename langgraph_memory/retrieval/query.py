@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from langgraph_memory.clock import to_datetime
 from langgraph_memory.retrieval.dates import periods
-from langgraph_memory.retrieval.languages import STOP_WORDS
+from langgraph_memory.retrieval.languages import FRAMING, STOP_WORDS
 from langgraph_memory.retrieval.terms import (
     fold,
     language_of,
@@ -39,7 +39,8 @@ _LOOKS_BACK = re.compile(
     r"|覚えて|っけ|[まで]したか|ましたよね|前[に回]|以前|この前|何があった|话题|记得|上次"
 )
 _ASKS_TIME = re.compile(
-    r"^when\b|\bwhen (?:did|was|were|is|will|do)|how long|(?:what|which) (?:year|month|da)|いつ(?!も)|何[年月日時]|什么时候"
+    r"^when\b|\bwhen (?:did|was|were|is|will|do)|how long|(?:what|which) (?:year|month|da)|いつ(?!も)|何[年月日時]"
+    "|什么时候"
 )
 _ASKS_NUMBER = re.compile(r"how (?:many|much|old)|いくら|いくつ|何[人個回歳円]|多少")
 _ASKS_IDENTITY = re.compile(
@@ -81,7 +82,9 @@ class Query(NamedTuple):
             kept = re.sub(rf"(?<![a-z0-9]){re.escape(phrase)}(?![a-z0-9])", " ", kept) if phrase in kept else kept
         words, pieces = split_words(kept)
         language = language_of(words)
-        terms = {word_term(word[:64], language): word for word in words if word not in STOP_WORDS[language]}
+        content = [word for word in words if word not in STOP_WORDS[language]]
+        content = [word for word in content if word not in FRAMING] or content
+        terms = {word_term(word, language): word for word in content}
         days = [((first - _EPOCH).days, (end - _EPOCH).days) for first, end in periods(folded, to_datetime(now).date())]
         asks = (bool(cue.search(folded)) for cue in (_ASKS_TIME, _ASKS_NUMBER, _ASKS_IDENTITY, _ASKS_ASSISTANT))
         specific = _ANYONE.sub(" ", folded)

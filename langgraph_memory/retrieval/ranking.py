@@ -1,7 +1,7 @@
 """The ranker: a weighted sum of signals over the pools of one search. It reads nothing and keeps nothing."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
 from math import tanh
 from typing import NamedTuple
@@ -16,6 +16,8 @@ from langgraph_memory.retrieval.signals import Signals, match
 from langgraph_memory.retrieval.weights import WEIGHTS
 from langgraph_memory.storage.rows import Row, Vectors
 
+_HANDICAPS, _OWN_MATCH = ("assistant", "tool", "long turn"), ("meaning", "keywords")
+_SHARPNESS = 3
 _FEEDBACK = 5
 _MOST_ALIKE = 4.0
 """Standard deviations at which likeness to a best hit is capped, or each would mostly vouch for itself."""
@@ -37,7 +39,10 @@ class Hit(NamedTuple):
 
 
 class Ranking:
-    """The rows of several pools, numbered through, each with its `rank` in log-odds; -inf if it is not visible."""
+    """The rows of several pools, numbered through, each with its `rank` in log-odds; -inf if it is not visible.
+
+    At least one row must be visible.
+    """
 
     def __init__(
         self, pools: Sequence[tuple[Pool, Mask]], query: Query, keywords: Keywords, backdrop: Backdrop
@@ -55,27 +60,34 @@ class Ranking:
                 for name in WEIGHTS
                 if any(name in each.signals for each in self._matches)
             }
-        self.rank = np.where(self.visible, self._sum(self.signals), -np.inf).astype(np.float64)
         self.adjustments: dict[int, dict[str, float]] = {}
-        if self.visible.any():
-            second = self._second_look()
-            self.signals |= second
-            self.rank += self._sum(second)
+        self.signals |= self._uniqueness()
+        self.rank = np.where(self.visible, self._sum(self.signals), -np.inf).astype(np.float64)
+        second = self._feedback()
+        self.signals |= second
+        self.rank += self._sum(second)
 
-    def _sum(self, signals: Signals) -> Floats:
-        total: Floats = np.array([WEIGHTS[name] for name in signals], np.float32) @ np.array([*signals.values()])
+    def _sum(self, names: Collection[str]) -> Floats:
+        values = np.array([self.signals[name] for name in names])
+        total: Floats = np.array([WEIGHTS[name] for name in names], np.float32) @ values
         return total
 
-    def _second_look(self) -> Signals:
-        """The signals that compare rows with each other."""
+    def _uniqueness(self) -> Signals:
+        """What a row gains by being the only one to match. That also lifts the handicap of a long reply."""
+        complete = np.square(np.square(self.coverage))
+        signals = {"exact": complete / np.float32(max(1, complete.sum()))}
+        if (handicap := -self._sum(_HANDICAPS)).any():
+            own = _SHARPNESS * (self._sum(_OWN_MATCH) + WEIGHTS["exact"] * signals["exact"])
+            odds = np.exp((own - own[self.visible].max()).clip(max=0)) * self.visible
+            signals["stands out"] = handicap * np.square(odds / odds.sum())
+        return signals
+
+    def _feedback(self) -> Signals:
+        """What a row gains by being near the best rows, in its thread or in meaning."""
         chances = np.exp(self.rank - self.rank.max())
         chances /= chances.sum()
         threads = _joined([pool.threads + start for pool, start in zip(self.pools, self._starts, strict=False)])
-        complete = np.square(np.square(self.coverage))
-        signals = {
-            "thread": np.log1p(50 * np.bincount(threads, chances)).astype(np.float32)[threads],
-            "exact": complete / np.float32(max(1, complete.sum())),
-        }
+        signals = {"thread": np.log1p(50 * np.bincount(threads, chances)).astype(np.float32)[threads]}
         if self.query.vector is not None:
             best = self.top(_FEEDBACK)
             blend = np.sqrt(chances[best]).astype(np.float32)

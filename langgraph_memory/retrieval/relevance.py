@@ -10,11 +10,11 @@ from langgraph_memory.retrieval.ranking import Ranking
 from langgraph_memory.retrieval.tokens import count_tokens
 from langgraph_memory.retrieval.traits import CORE, STANDING
 
-_SILENT, _SURE = 0.36, 0.5
+_SILENT, _SURE = 0.31, 0.41
 """The best fit at which a block begins to fill, and at which it may take its whole budget."""
-_STRONG = 0.62
+_STRONG = 0.6
 _JUDGED = 10
-_KEYWORDS, _RECOLLECTS = 0.25, 0.18
+_KEYWORDS, _RECOLLECTS, _STRANGE = 0.2, 0.22, 0.15
 _FEW = 30
 """Among about this many passages, a shared word or a question about oneself is seldom chance."""
 _BEARS = 1.5
@@ -27,7 +27,7 @@ def fits(ranking: Ranking, rows: Sequence[int]) -> Floats:
     """How well each row fits the query: about 0.3 for the best of many unrelated texts, 0.6 for an answer."""
     coverage, closeness = ranking.coverage[list(rows)], ranking.closeness(rows)
     unembedded = (closeness == 0) & (coverage > 0)
-    fit: Floats = np.where(unembedded, _SILENT, closeness) + _KEYWORDS * coverage
+    fit: Floats = np.where(unembedded, _SURE, closeness) + _KEYWORDS * coverage
     return fit
 
 
@@ -35,11 +35,12 @@ def share_of_budget(ranking: Ranking, best: Sequence[int]) -> float:
     """From 0 for a request that has nothing to do with the memories, to 1."""
     query, judged = ranking.query, best[:_JUDGED]
     recollects = query.recollects or query.asks_assistant or "speaker" in ranking.signals
-    if query.asks_identity or (query.days and recollects):
+    if query.asks_identity or (recollects and (query.days or not query.words)):
         return 1.0
     fit = float(fits(ranking, judged).max()) + _RECOLLECTS * recollects
+    fit -= _STRANGE * ranking.keywords.missing / max(1, len(query.words))
     if recollects or ranking.coverage[judged].any():
-        fit += _SILENT * _FEW / (_FEW + ranking.keywords.passages)
+        fit += 1.5 * _SILENT * _FEW / (_FEW + ranking.keywords.passages)
     return min(1.0, max(0.0, (fit - _SILENT) / (_SURE - _SILENT)))
 
 
@@ -60,5 +61,7 @@ def is_profile(ranking: Ranking, at: int) -> bool:
     return row.valid_to is None and count_tokens(row.text) <= _LONGEST_PINNED_TURN and not _CONDITION.search(row.text)
 
 
-def bears_on_request(ranking: Ranking, at: int) -> bool:
-    return bool(ranking.row(at).traits & STANDING and ranking.signals["meaning"][at] >= _BEARS)
+def bears_on_request(ranking: Ranking, at: int, *, opening: bool) -> bool:
+    """Whether a standing wish is near enough to a request. Later in a thread it must be nearer."""
+    near = ranking.signals["meaning"][at] >= _BEARS and (opening or ranking.closeness([at])[0] >= _SILENT)
+    return bool(ranking.row(at).traits & STANDING and near)

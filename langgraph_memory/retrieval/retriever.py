@@ -12,12 +12,12 @@ import numpy as np
 from langgraph_memory import clock
 from langgraph_memory.retrieval import links, reranking
 from langgraph_memory.retrieval.packing import Room, pack
-from langgraph_memory.retrieval.pool import Mask, Pool
+from langgraph_memory.retrieval.pool import Mask
 from langgraph_memory.retrieval.query import Keywords, Query
 from langgraph_memory.retrieval.ranking import Hit, Ranking
 from langgraph_memory.retrieval.sight import Sight
 from langgraph_memory.retrieval.terms import fold, split_words, terms_of
-from langgraph_memory.retrieval.traits import CORE
+from langgraph_memory.retrieval.traits import CORE, CORE_FORMS
 from langgraph_memory.retrieval.ways import ByIndex, Index, InRam, Want, Way
 from langgraph_memory.retrieval.working_sets import WorkingSets
 from langgraph_memory.scopes import Reach
@@ -103,7 +103,7 @@ class Retriever:
         """The core facts of the caller's own space, newest first."""
         if (space := self._ledger.space(reach.scope.space)) is None:
             return []
-        core = (records.c.space_id == space.id, records.c.form == "note", records.c.traits >= CORE)
+        core = (records.c.space_id == space.id, records.c.form.in_(CORE_FORMS), records.c.traits >= CORE)
         visible = Sight(clock.now(), reach.scope.layers).conditions()
         return self._ledger.rows(*core, *visible, order=(records.c.valid_from.desc(), records.c.pk.desc()), limit=limit)
 
@@ -146,11 +146,12 @@ class Retriever:
 
         keywords = Keywords.weigh(query, sum(way.space.size for way in ways), frequencies)
         want = Want(count, vector, keywords.weights, query.days, request or query.asks_identity)
-        if not (found := [(way, pool) for way in ways if (pool := way.candidates(sight, want)).rows]):
-            return None
+        found = [(way, pool) for way in ways if (pool := way.candidates(sight, want)).rows]
         pools = [(pool, sight.mask(pool)) for _, pool in found]
+        if not any(visible.any() for _, visible in pools):
+            return None
         ranking = Ranking(pools, query, keywords, backdrop)
-        if not (ranking.visible.any() and ranking.column("linked").any()):
+        if not ranking.column("linked").any():
             return ranking
 
         best = ranking.top(_SEEDS)

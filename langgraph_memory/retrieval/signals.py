@@ -100,7 +100,10 @@ def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop:
         strength[slots, postings["passage"]] = bm25(postings, backdrop.length)
     names = [slot for slot, term in enumerate(found) if keywords.words[term] in name_words]
     by_row, total = pool.best(strength), sum(keywords.weights.values())
-    coverage = pool.best(weights @ np.sign(strength)) / np.float32(max(total + keywords.missing, 1e-6))
+    topical = weights.copy()
+    topical[names] = 0
+    asked = total - float(weights[names].sum()) + keywords.missing
+    coverage = pool.best(topical @ np.sign(strength)) / np.float32(max(asked, 0.5))
     if named:
         about = ~facts.turn & by_row[names].any(axis=0)
         signals["speaker"] = (among(pool.table["name"], named[:1]) | about).astype(np.float32)
@@ -108,7 +111,7 @@ def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop:
             signals["only speaker"] = signals["speaker"]
         total -= (1 - _NAME_AS_KEYWORD) * float(weights[names].sum())
         weights[names] *= _NAME_AS_KEYWORD
-    weights /= max(total, 0.5) ** 0.5  # a longer query gives more chances to match
+    weights = (weights / max(total, 0.5) ** 0.5).astype(np.float32)  # a longer query gives more chances to match
     by_keywords = weights @ strength
     signals["keywords"] = pool.best(by_keywords)
     lent, window = _padded(by_row * lends), by_row

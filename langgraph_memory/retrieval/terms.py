@@ -9,9 +9,9 @@ from functools import lru_cache
 from string import ascii_lowercase
 from zlib import crc32
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
-from langgraph_memory.retrieval.languages import HAN_GRAMMAR, HIRAGANA_GRAMMAR, STOP_WORDS, TELLING
+from langgraph_memory.retrieval.languages import HAN_GRAMMAR, HIRAGANA_GRAMMAR, IRREGULAR, STOP_WORDS, TELLING
 
 _HAN = "\u3005\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _HIRAGANA, _KATAKANA = "\u3041-\u3096", "\u30a1-\u30fa\u30fc"
@@ -71,7 +71,8 @@ def _stemmer(language: str) -> Stemmer.Stemmer:
 
 
 def stem(word: str, language: str) -> str:
-    root: str = _stemmer(language).stemWord(word[:_LONGEST_WORD])
+    base = IRREGULAR.get(word, word) if language == "english" else word
+    root: str = _stemmer(language).stemWord(base[:_LONGEST_WORD])
     return root if root.isascii() else unicodedata.normalize("NFD", root).translate(_ACCENTS)
 
 

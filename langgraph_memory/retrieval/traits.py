@@ -4,16 +4,22 @@ import re
 
 FIRST_PERSON, TIMED, ASKS, NUMBERED, NAMES, PREFERENCE, STANDING, IDENTITY, CORE = (1 << bit for bit in range(9))
 """The last three are the highest, so that the ledger finds them by a range on its index."""
+CORE_FORMS = ("note", "relation")
 
-_FIRST_PERSON = frozenset("i my me we our mine ich mein meine je mon yo mi mio eu meu ik mijn jag я".split())
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_FIRST_PERSON = _words("i my me we our mine ich mein meine je mon yo mi mio eu meu ik mijn jag я")
 _FIRST_PERSON_UNSPACED = re.compile("[私僕俺我]|わたし|ぼく|うちの|自分")
-_TIMED = frozenset(
+_TIMED = _words(
     """yesterday today tonight tomorrow ago last next recently since week weekend weeks month months year years monday
     tuesday wednesday thursday friday saturday sunday january february march april june july august september october
-    november december""".split()
+    november december"""
 )
 _TIMED_UNSPACED = re.compile(r"[昨今明先来去毎][日週月年天]|\d[日月年時]|曜|最近|週末")
-_COUNTS = frozenset("two three four five six seven eight nine ten twice second third".split())
+_COUNTS = _words("two three four five six seven eight nine ten twice second third")
 _DIGIT = re.compile(r"\d")
 _QUESTION_AT_END = re.compile(r"(?:\?|か。)\W*$")
 # A capital in mid-sentence that does not follow a greeting, a quoted title, or a word in katakana.
@@ -40,7 +46,8 @@ _SPACED = {
         rf"{_START}(?:always|never) (?!been\b|had\b|mind\b|(?:a|an|the|here|there|good|great|so)\b)\w+(?<!ed)(?<!ing) "
         r"|\bfrom now on\b|\bin (?:the )?future,? please|\byou (?:to|should|must) (?:always|never)\b"
         rf"|{_I_AM}(?:an? )?(?:\w+[ -])?(?:allergic|intolerant|vegetarian|vegan|diabetic|co?eliac)\b"
-        rf"|(?:\bi |{_NOTE})(?:ha(?:ve|s) an? (?:\w+ ){{0,2}}allergy|(?:do(?:es)?n't|can't|cannot|do(?:es)? not|never) (?:eat|drink))"
+        rf"|(?:\bi |{_NOTE})(?:ha(?:ve|s) an? (?:\w+ ){{0,2}}allergy"
+        r"|(?:do(?:es)?n't|can't|cannot|do(?:es)? not|never) (?:eat|drink))"
         rf"|{_START}(?:answer|reply|respond)(?: to me)? (?:only )?(?:in|with|briefly)\b"
         r"|\b(?:keep|prefers?|wants?|likes?) (?:[\w,]+ ){0,3}(?:answers|replies|responses)\b",
     ),
@@ -64,7 +71,7 @@ _UNSPACED = {
     PREFERENCE: ("好|嫌|苦手|いつも|派|喜欢|讨厌", "好き|好み|嫌い|苦手|いつも|派です|喜欢|讨厌"),
 }
 # The patterns are slow, so each runs only on a text that has one of its cues.
-_BY_WORD = [(trait, frozenset(cues.split()), re.compile(pattern)) for trait, (cues, pattern) in _SPACED.items()]
+_BY_WORD = [(trait, _words(cues), re.compile(pattern)) for trait, (cues, pattern) in _SPACED.items()]
 _BY_SIGN = [(trait, re.compile(cues), re.compile(pattern)) for trait, (cues, pattern) in _UNSPACED.items()]
 _INTRODUCTION = re.compile(r"^(?:(?:Hi|Hello|Hey)\W+)?I(?:['’]m| am) [A-Z][a-z]+(?: [A-Z][a-z]+)?(?:[.,!]|$| and )")
 

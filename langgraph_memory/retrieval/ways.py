@@ -32,9 +32,9 @@ class Index(Protocol):
 
 
 class Want(NamedTuple):
-    """What candidates should be like. There will be at least `count` that the sight admits, if the space has them."""
+    """What candidates should be like. There will be `least` or more that the sight admits, if the space has them."""
 
-    count: int
+    least: int
     vector: Vectors | None = None
     terms: dict[int, float] | None = None
     days: Sequence[tuple[int, int]] = ()
@@ -84,6 +84,7 @@ class ByIndex:
     def personal(self, sight: Sight, limit: int = _PERSONAL) -> list[int]:
         ranges = [
             ("note", CORE, 2 * CORE),
+            ("relation", CORE, 2 * CORE),
             ("note", STANDING, CORE),
             ("turn", IDENTITY, CORE),
             ("turn", STANDING, IDENTITY),
@@ -96,20 +97,20 @@ class ByIndex:
         pks = self.personal(sight) if want.personal else []
         for first, end in want.days[-11:]:
             pks += pools.by_age(ledger, space, sight.layers or (), first * DAY, (end + 7) * DAY, _DATED)
-        for depth in (max(_DEPTH, 2 * want.count), max(10 * _DEPTH, 10 * want.count)):
+        for depth in (max(_DEPTH, 2 * want.least), max(10 * _DEPTH, 10 * want.least)):
             near = [] if want.vector is None else self._index.nearest(space, want.vector, depth)
             matching = self._by_keywords(want.terms or {}, depth)
             if want.terms is not None:
                 pks += pools.around(ledger, {*near[:_WITH_NEIGHBOURS], *matching[:_WITH_NEIGHBOURS]})
             pool = Pool.of(pools.gather(ledger, space, near + matching, pks))
             admitted = filter(sight.admits, compress(pool.rows, sight.mask(pool)))
-            if len(pool.passages) >= space.size or len(list(islice(admitted, want.count))) == want.count:
+            if len(pool.passages) >= space.size or len(list(islice(admitted, want.least))) == want.least:
                 return pool
             if want.vector is None:
                 break
         # The indexes know nothing of filters, so what a narrow one admits is looked for in the ledger.
         rows = filter(sight.admits, ledger.scan(records.c.space_id == space.id, *sight.conditions()))
-        pks += [row.pk for row in islice(rows, want.count if want.vector is None else None)]
+        pks += [row.pk for row in islice(rows, want.least if want.vector is None else None)]
         return Pool.of(pools.gather(ledger, space, near + matching, pks, whole=True))
 
     def with_rows(self, pool: Pool, pks: Sequence[int]) -> Pool:

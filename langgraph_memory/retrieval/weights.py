@@ -29,6 +29,7 @@ CHOSEN = {
     "note": 3.0,
     "document": -0.2,
     "tool": -3.5,
+    "stands out": 1.0,
     "exact": 4.0,
     "identity": 6.0,
     "assistant asked for": 4.5,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Select, bindparam, select
+from sqlalchemy import BindParameter, Select, bindparam, select
 
 from langgraph_memory.storage.ledger import Ledger, Reader, batches
 from langgraph_memory.storage.postings import POSTING, UNSEALED
@@ -34,11 +34,12 @@ class Slice(NamedTuple):
     parts: Sequence[Any]
 
 
-_IDS = bindparam("ids", expanding=True)
+_IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _MINE = records.c.space_id == bindparam("space")
 _PARTS = select(*(passages.c[name] for name in Part._fields))
-_ROWS_SINCE = select(records).where(_MINE, records.c.version > bindparam("since"))
-_PARTS_SINCE = _PARTS.join(records, records.c.pk == passages.c.record_pk).where(_ROWS_SINCE.whereclause)
+_SINCE = _MINE & (records.c.version > bindparam("since"))
+_ROWS_SINCE = select(records).where(_SINCE)
+_PARTS_SINCE = _PARTS.join(records, records.c.pk == passages.c.record_pk).where(_SINCE)
 _ROWS_BY_PK = select(records).where(records.c.pk.in_(_IDS))
 _PARTS_BY_ID = _PARTS.where(passages.c.id.in_(_IDS))
 _PARTS_BY_PK = _PARTS.where(passages.c.record_pk.in_(_IDS), passages.c.start < bindparam("head"))
