@@ -1,85 +1,124 @@
-"""Stores the messages of a thread that are not stored yet, and the lessons of its failed tool calls."""
+"""Stores the messages of a thread that are not stored yet, the lessons of its failed tool calls, and hand-offs."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import orjson
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from sqlalchemy import bindparam, select
 
 from langgraph_memory import clock
+from langgraph_memory.context.forgotten import Forgotten
+from langgraph_memory.context.references import Shown
 from langgraph_memory.context.steps import tokens_in
-from langgraph_memory.context.thread import ThreadView
+from langgraph_memory.context.thread import ThreadView, asked_at
 from langgraph_memory.limits import MAX_ID, MAX_TEXT
 from langgraph_memory.messages import is_ours, note_on, role_of, text_of
-from langgraph_memory.storage.ledger import Transaction
-from langgraph_memory.storage.rows import Row
+from langgraph_memory.storage.ledger import Transaction, batches
+from langgraph_memory.storage.rows import Draft, Row
 from langgraph_memory.storage.schema import records
 from langgraph_memory.writing.echoes import content_words
 from langgraph_memory.writing.forgetting import forget
 from langgraph_memory.writing.ids import stable_id
 from langgraph_memory.writing.lessons import lesson_row
 from langgraph_memory.writing.turns import Turn
+from langgraph_memory.writing.writer import new_row
 
 _LESSON_LENGTH = 300
+_STORED = select(records.c.id).where(
+    records.c.space_id == bindparam("space"), records.c.id.in_(bindparam("ids", expanding=True))
+)
 
 
 def capture(view: ThreadView) -> list[Row]:
     """Store the newest exchange, and any earlier ones that a failure or a missing node left out."""
     engine, messages = view.engine, _unstored(view)
-    turns, read = [], set[str]()
-    sources: list[str] = []
-    asked_at = None
+    turns, everything = [], list[Shown]()
+    shown, at, erased = list[Shown](), None, False
     for message in messages:
-        note, role = note_on(message), role_of(message)
+        block, role = view.block(note_on(message).get("memories")), role_of(message)
         if role == "user":
-            sources, asked_at = [], note["at"] if isinstance(note.get("at"), int) else None
-        shown = view.block(note.get("memories")).shown
-        sources = [*sources, *(item.id for item in shown)]
-        read.update(item.space for item in shown if item.space not in ("", view.scope.space))
-        if role and not is_ours(message):
-            name = text_of(message.name)[:MAX_ID] or None
-            text, at = text_of(message.content)[:MAX_TEXT], asked_at if role == "user" else None
-            said_after = () if role == "user" else sources
-            turns.append(Turn(view.record_id(message), role, text, name, at, _measures(message, asked_at), said_after))
+            shown, at, erased = [], asked_at(message), False
+        shown, everything, erased = [*shown, *block.shown], [*everything, *block.shown], erased or block.traceless
+        # What the model made of a memory that has been erased meanwhile would bring that memory back.
+        if role and not is_ours(message) and (role == "user" or not erased):
+            text, name = text_of(message.content)[:MAX_TEXT], text_of(message.name)[:MAX_ID] or None
+            turn = Turn(view.record_id(message), role, text, name, None, _measures(message, at))
+            turns.append(turn._replace(at=at) if role == "user" else turn._replace(sources=[item.id for item in shown]))
     drafts = engine.turns.prepare(view.scope, view.thread_id, turns)
-    drafts += engine.writer.prepare(_lessons(view, messages), embed=False)
+    return _save(view, [*drafts, *engine.writer.prepare(_lessons(view, messages), embed=False)], everything)
+
+
+def handoff_id(view: ThreadView, phase: str) -> str:
+    return stable_id("handoff", view.question and view.record_id(view.question), phase)
+
+
+def hand_off(view: ThreadView, phase: str, text: str, shown: Sequence[Shown]) -> Row:
+    """Store a phase's note for the newest request. A rerun that says something else makes a new revision."""
+    assert view.question is not None
+    row = new_row(
+        view.scope.across_threads,
+        view.engine.mask(text)[:MAX_TEXT],
+        kind="episodic",
+        key=handoff_id(view, phase),
+        metadata={"phase": phase},
+        form="handoff",
+        thread_id=view.thread_id,
+        sources=orjson.dumps([view.record_id(view.question), *(item.id for item in shown)]).decode(),
+        cause="agent",
+    )
+    return _save(view, view.engine.writer.prepare([row], embed=False), shown)[0]
+
+
+def _save(view: ThreadView, drafts: Sequence[Draft], shown: Sequence[Shown]) -> list[Row]:
     if not drafts:
         return []
-    with engine.ledger.write(str(view.scope.user_id)) as transaction:
-        rows = engine.turns.save(transaction, view.scope.space, drafts, read)
-        if asked_at is not None:
-            _forget_late_echoes(transaction, view, rows, asked_at)
+    with view.writing() as transaction:
+        read = {item.space for item in shown if item.space}
+        rows = view.engine.turns.save(transaction, view.scope.space, drafts, read)
+        if view.question is not None and (at := asked_at(view.question)) is not None:
+            _forget_late_echoes(transaction, view, rows, at)
     return rows
 
 
 def _unstored(view: ThreadView) -> list[BaseMessage]:
-    floor = view.position(view.notes.get("floor")) or 0
+    floor = view.position("floor") or 0
     start = newest = max(view.newest or 0, floor)
-    reach_back = 2
-    while start > floor:  # back to the last message that is stored, in ever longer strides
-        earlier = view.messages[max(floor, start - reach_back) : start]
-        ids = [view.record_id(message) for message in earlier]
-        stored = view.engine.ledger.latest(view.space.id, ids) if view.space else {}
-        start, reach_back = start - len(earlier), reach_back * 4
-        if stored:
-            start += 1 + max(at for at, id_ in enumerate(ids) if id_ in stored)
+    latest, reach_back, rerun = list(view.messages[newest:]), 2, False
+    while view.space:  # back to the last message that is stored, in ever longer strides
+        begin = max(floor, start - reach_back)
+        ids = [view.record_id(message) for message in view.messages[begin : start + 1]]
+        stored = {
+            id_ for part in batches(ids) for (id_,) in view.engine.ledger.fetch(_STORED, space=view.space.id, ids=part)
+        }
+        last = max((at for at, id_ in enumerate(ids, begin) if id_ in stored), default=None)
+        start, reach_back, rerun = begin if last is None else last + 1, reach_back * 4, last == newest
+        if last is not None or begin == floor:
             break
-    missed, latest = view.since(start), view.since(newest)
-    if (missed := missed[: len(missed) - len(latest)]) and view.space:
-        # A client that sends its whole history each turn gives the same messages new ids.
-        rows = view.engine.ledger.rows(records.c.space_id == view.space.id, records.c.thread_id == view.thread_id)
-        said = {row.text for row in rows}
-        missed = [m for m in missed if view.engine.mask(text_of(m.content)) not in said and not view.is_forgotten(m)]
-    return [*missed, *latest]
+    missed = view.messages[start if view.space else floor : newest]
+    if not (view.space and (rerun or any(message.content and not is_ours(message) for message in missed))):
+        return [*missed, *latest]
+    # A client that sends its whole history each turn gives the same messages new ids, and so does a replay.
+    rows = view.engine.ledger.rows(records.c.space_id == view.space.id, records.c.thread_id == view.thread_id)
+    asked = max((row.seq or 0 for row in rows if row.id == view.record_id(latest[0])), default=0) if rerun else 0
+    said = {row.text: row.id for row in rows if row.form == "turn" and (row.seq or 0) > asked}
+
+    def is_new(message: BaseMessage) -> bool:
+        own = view.record_id(message)
+        return said.get(view.engine.mask(text_of(message.content)), own) == own
+
+    if rerun:
+        return [latest[0], *filter(is_new, latest[1:])]
+    return [*(message for message in missed if is_new(message) and not view.is_forgotten(message)), *latest]
 
 
-def _measures(message: BaseMessage, asked_at: int | None) -> dict[str, Any]:
+def _measures(message: BaseMessage, began: int | None) -> dict[str, Any]:
     measures = {"tokens": tokens_in(message)}
     if isinstance(message, AIMessage):
         if (latency := note_on(message).get("latency_ms")) is not None:
             measures["latency_ms"] = latency
-        elif asked_at is not None:
-            measures["latency_ms"] = (clock.now() - asked_at) // 1000
+        elif began is not None:
+            measures["latency_ms"] = (clock.now() - began) // 1000
         measures |= usage_of(message)
     return measures
 
@@ -103,7 +142,12 @@ def _lessons(view: ThreadView, messages: Sequence[BaseMessage]) -> Iterator[Row]
             sources = orjson.dumps([view.record_id(message)]).decode()
         elif isinstance(message, AIMessage):
             calls |= {call["id"]: f"{call['name']}({str(call['args'])[1:-1]})" for call in message.tool_calls}
-        elif isinstance(message, ToolMessage) and task and (call := calls.get(message.tool_call_id)):
+        elif (
+            isinstance(message, ToolMessage)
+            and task
+            and (call := calls.get(message.tool_call_id))
+            and not call.startswith("memory_")
+        ):
             tool, worked = call.partition("(")[0], message.status != "error"
             if worked and tool not in failed:
                 continue
@@ -111,16 +155,17 @@ def _lessons(view: ThreadView, messages: Sequence[BaseMessage]) -> Iterator[Row]
             parts = [call] if worked else [call, text_of(message.content)]
             lesson = ": ".join(view.engine.mask(part)[:_LESSON_LENGTH] for part in parts)
             key = stable_id("lesson", view.scope.across_threads.layer, task, lesson)
-            yield lesson_row(view.scope, task, lesson, worked=worked, key=key, sources=sources, cause="tool call")
+            fields = {"key": key, "sources": sources, "thread_id": view.thread_id, "cause": "tool call"}
+            yield lesson_row(view.scope, task, lesson, worked=worked, **fields)
 
 
-def _forget_late_echoes(transaction: Transaction, view: ThreadView, rows: Sequence[Row], asked_at: int) -> None:
+def _forget_late_echoes(transaction: Transaction, view: ThreadView, rows: Sequence[Row], began: int) -> None:
     """What was forgotten while this turn ran, by a tool or by someone else, may stand in the turn's own words."""
-    for space in view.spaces:
-        ended = (records.c.space_id == space.id, records.c.ended_at >= asked_at, records.c.state == "forgotten")
-        if space.retracted and (late := [row for row in transaction.rows(*ended, order=()) if row.role != "assistant"]):
-            words = set[str]().union(*(content_words(row.text) for row in late if row.form != "summary"))
-            echoes = [
-                row.id for row in rows if row.state == "current" and not words.isdisjoint(content_words(row.text))
-            ]
-            forget(transaction, rows[0].space_id, echoes, str(late[0].end_cause))
+    for space in transaction.spaces(view.reach.spaces):
+        if space.retracted and (late := Forgotten(transaction, space.id, since=began)).words:
+            # What someone else takes out of a shared space does not touch what the user said.
+            exposed = (
+                row for row in rows if row.state == "current" and (row.role != "user" or row.space_id == space.id)
+            )
+            echoes = [row.id for row in exposed if not content_words(row.text).isdisjoint(late.words)]
+            forget(transaction, rows[0].space_id, echoes, str(late.rows[0].end_cause))

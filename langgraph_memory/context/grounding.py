@@ -14,7 +14,7 @@ RULE = (
     "sentence, in the language of the user's message, that says the stored knowledge has no answer."
 )
 
-_CITATION = re.compile(r" ?[\[【［]\s*(m[a-z0-9]{5}(?:[\s,、;]+m[a-z0-9]{5})*)\s*[\]】］]")
+_CITATION = re.compile(r" ?[\[【［]\s*(m[a-z0-9]{5}(?:[\s,、;]+m[a-z0-9]{5})*)\s*[\]】］](?!\()")
 _DECLINED = re.compile(r"\W*NO_ANSWER\W*(.*)", re.DOTALL)
 _SENTENCE_LENGTH = 200
 _NO_ANSWER = (

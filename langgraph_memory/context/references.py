@@ -4,9 +4,10 @@ So checkpoints stay small, and what is forgotten leaves every later prompt.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+import orjson
 from sqlalchemy import bindparam, select
 
 from langgraph_memory import clock
@@ -43,11 +44,15 @@ class Shown(NamedTuple):
 
     space_id: int
     space: str
+    """Empty unless it is a team's or a tenant's."""
     id: str
     revision: int
     form: str
+    layer: str
     label: str
     outdated: bool
+    excerpt_at: int | None
+    """Where the part that is shown starts, unless all of it is shown."""
 
 
 class Block(NamedTuple):
@@ -56,7 +61,12 @@ class Block(NamedTuple):
     shown: tuple[Shown, ...] = ()
     whole: bool = True
     """Whether every reference can still be shown."""
+    traceless: bool = False
+    """Whether one was erased or is out of reach now, so that what it said is not known."""
     expires_at: float = math.inf
+
+
+NO_BLOCK = Block()
 
 
 def refer(reach: Reach, lines: Sequence[Line]) -> list[Any]:
@@ -97,10 +107,11 @@ class Blocks:
         self._ledger, self._cite = ledger, cite
         self._cache: dict[tuple[object, ...], Block] = {}
 
-    def resolve(self, reach: Reach, spaces: Sequence[Space], references: Any) -> Block:
+    def resolve(self, reach: Reach, spaces: Sequence[Space], references: Any, standing: Hashable) -> Block:
+        """`standing` changes whenever the caller's layer does, or a space takes something back."""
         if not references:
-            return Block()
-        key = (reach.scope.layer, *((space.id, space.retracted) for space in spaces), repr(references))
+            return NO_BLOCK
+        key = (standing, orjson.dumps(references, default=str))
         block = self._cache.get(key)
         if block is None or block.expires_at <= clock.now():
             if len(self._cache) >= _CACHED_BLOCKS:
@@ -111,33 +122,29 @@ class Blocks:
     def _render(
         self, reach: Reach, spaces: Sequence[Space], inside: Sequence[Reference], outside: Sequence[Line]
     ) -> Block:
-        now, lines = clock.now(), list(outside)
-        for space in spaces:
-            name = "" if space.path == reach.scope.space else space.path
+        names = {space.id: "" if space.path == reach.scope.space else space.path for space in spaces}
+        rows: dict[tuple[str, str, int], Row] = {}
+        for space_id, name in names.items():
             for part in batches(reference for reference in inside if reference.space == name):
                 wanted = {"ids": [item.id for item in part], "revisions": list({item.revision for item in part})}
-                rows = {
-                    (row.id, row.revision): Row(*row) for row in self._ledger.fetch(_ROWS, space=space.id, **wanted)
-                }
-                for _, id_, revision, start, stop, outdated in part:
-                    row = rows.get((id_, revision))
-                    if (
-                        row
-                        and row.kind
-                        and row.state != "forgotten"
-                        and row.layer in reach.scope.layers
-                        and not row.expired(now)
-                    ):
-                        lines.append(Line(row, start, stop, outdated))
+                found = map(Row._make, self._ledger.fetch(_ROWS, space=space_id, **wanted))
+                rows.update(((name, row.id, row.revision), row) for row in found if row.kind)
+        now, lines = clock.now(), list(outside)
+        for item in inside:
+            row = rows.get(item[:3])
+            if row and row.state != "forgotten" and row.layer in reach.scope.layers and not row.expired(now):
+                lines.append(Line(row, item.start, item.stop, item.outdated))
         text = render(lines, cite=self._cite)
-        paths = {space.id: space.path for space in spaces}
         return Block(
             text,
             count_tokens(text),
-            tuple(
-                Shown(row.space_id, paths.get(row.space_id, ""), row.id, row.revision, row.form, label(row), outdated)
-                for row, _, _, outdated in lines
-            ),
-            len(lines) == len(inside) + len(outside),
-            min((row.expires_at for row, *_ in lines if row.expires_at is not None), default=math.inf),
+            tuple(_shown(line, names.get(line.row.space_id, "")) for line in lines),
+            whole=len(lines) == len(inside) + len(outside),
+            traceless=any(item[:3] not in rows for item in inside),
+            expires_at=min((row.expires_at for row, *_ in lines if row.expires_at is not None), default=math.inf),
         )
+
+
+def _shown(line: Line, space: str) -> Shown:
+    row, excerpt_at = line.row, line.start if line.stop - line.start < len(line.row.text) else None
+    return Shown(row.space_id, space, row.id, row.revision, row.form, row.layer, label(row), line.outdated, excerpt_at)

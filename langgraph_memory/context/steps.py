@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-import orjson
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 
-from langgraph_memory.context.references import Block
+from langgraph_memory.context.references import NO_BLOCK, Block
 from langgraph_memory.messages import role_of, text_of
 from langgraph_memory.retrieval.passages import split
 from langgraph_memory.retrieval.terms import keywords
@@ -15,6 +14,7 @@ from langgraph_memory.retrieval.tokens import count_tokens
 
 _MESSAGE_TOKENS = 4
 _MEDIA_TOKENS = 300
+_NOT_MEDIA = ("text", "tool_use", "tool_call", "function_call", "thinking", "reasoning")
 NO_RESULT = "This call was interrupted, and has no result."
 
 
@@ -24,10 +24,12 @@ class Step:
 
     messages: list[BaseMessage]
     from_user: bool
-    block: Block = field(default_factory=Block)
+    block: Block = NO_BLOCK
     """The memories that stand before a user's message."""
     fetched: list[Block] = field(default_factory=list)
     """The memories that the memory tools returned."""
+    shortened: list[BaseMessage] = field(default_factory=list)
+    """The results that stand only in part."""
     plan: str = ""
     tokens: int = 0
 
@@ -36,15 +38,26 @@ class Step:
         return self.messages[0].id
 
 
+def calls_of(message: BaseMessage) -> Sequence[ToolCall]:
+    calls: Sequence[ToolCall] = vars(message).get("tool_calls", ())  # isinstance is slow on Pydantic's classes
+    return calls
+
+
+def arguments(value: object) -> str:
+    """The values in a tool call's arguments, as text."""
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return str(value) if inner is None else "\n".join(map(arguments, inner))
+
+
 def tokens_in(message: BaseMessage) -> int:
     content = message.content
     if isinstance(content, str):
         size = count_tokens(content)
     else:
-        media = sum(isinstance(part, dict) and part.get("type") not in ("text", "tool_use") for part in content)
+        media = sum(isinstance(part, dict) and part.get("type") not in _NOT_MEDIA for part in content)
         size = count_tokens(text_of(content)) + media * _MEDIA_TOKENS
-    if isinstance(message, AIMessage) and message.tool_calls:
-        size += count_tokens(orjson.dumps(message.tool_calls, default=str).decode())
+    if calls := calls_of(message):
+        size += count_tokens(str(calls))
     return size + _MESSAGE_TOKENS
 
 
@@ -53,13 +66,12 @@ def into_steps(messages: Iterable[BaseMessage]) -> list[Step]:
     steps: list[Step] = []
     open_calls: dict[str | None, tuple[Step, int]] = {}
     for message in messages:
-        if isinstance(message, ToolMessage):
+        role, calls = role_of(message), calls_of(message)
+        if role == "tool" and isinstance(message, ToolMessage):
             if place := open_calls.pop(message.tool_call_id, None):
                 place[0].messages[place[1]] = message
-            continue
-        calls = message.tool_calls if isinstance(message, AIMessage) else []
-        if message.content or calls or role_of(message) == "user":
-            steps.append(step := Step([message], role_of(message) == "user"))
+        elif message.content or calls or role == "user":
+            steps.append(step := Step([message], role == "user"))
             for call in calls:
                 open_calls[call["id"]] = step, len(step.messages)
                 step.messages.append(ToolMessage(NO_RESULT, tool_call_id=call["id"] or "", name=call["name"]))
@@ -77,17 +89,17 @@ def surround(message: BaseMessage, before: str = "", after: str = "") -> BaseMes
 
 
 @lru_cache(maxsize=16)
-def abridge(text: str, question: str, tokens: int, memory_id: str) -> str:
+def abridge(text: str, question: str, tokens: int, memory_id: str | None) -> str:
     """The start of a huge tool result and the parts that bear most on the question, with where the whole is kept."""
-    wanted, spans = keywords(question), split(text)
+    wanted, spans = keywords(question), split(text) or [(0, 0)]
     fit = {span: len(wanted & keywords(text[slice(*span)])) for span in spans}
     kept: list[tuple[int, int]] = []
     for span in [spans[0], *sorted(spans[1:], key=lambda span: -fit[span])]:
         if (tokens := tokens - count_tokens(text[slice(*span)]) - 1) < 0:
             break
         kept.append(span)
-    parts = _joined(text, sorted(kept))
-    return f"{parts}\n[Shortened from {len(text):,} characters. The whole is stored as memory {memory_id}.]"
+    where = f" The whole is stored as memory {memory_id}." if memory_id else ""
+    return f"{_joined(text, sorted(kept))}\n[Shortened from {len(text):,} characters.{where}]"
 
 
 def _joined(text: str, spans: Sequence[tuple[int, int]]) -> str:

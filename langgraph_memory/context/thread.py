@@ -1,47 +1,48 @@
 """One thread as one caller may see it at this moment."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any
 
 from langchain_core.messages import BaseMessage
+from sqlalchemy import bindparam, select
 
+from langgraph_memory.context.forgotten import Forgotten
 from langgraph_memory.context.references import Block, Blocks
 from langgraph_memory.engine import Engine
 from langgraph_memory.errors import AccessError
 from langgraph_memory.messages import note_on, role_of, text_of
-from langgraph_memory.retrieval.tokens import count_tokens
 from langgraph_memory.scopes import Reach
-from langgraph_memory.storage.ledger import Ledger
+from langgraph_memory.storage.ledger import Transaction
 from langgraph_memory.storage.rows import Row
-from langgraph_memory.storage.schema import records
-from langgraph_memory.storage.threads import AFRESH
+from langgraph_memory.storage.schema import threads
+from langgraph_memory.storage.threads import AFRESH, Thread
+from langgraph_memory.writing.echoes import content_words
 from langgraph_memory.writing.ids import stable_id, turn_id
 
-_TELLING_TOKENS = 4
-"""A shorter text, such as "OK.", says nothing about which message it was."""
+_THREAD = select(threads).where(threads.c.id == bindparam("thread"))
+
+
+def erased_meanwhile(thread_id: object) -> AccessError:
+    return AccessError(f"Thread {thread_id!r} was erased during this turn. Send a new message.")
+
+
+def asked_at(question: BaseMessage) -> int | None:
+    """When `recall` met a user's message."""
+    return at if isinstance(at := note_on(question).get("at"), int) else None
 
 
 class ThreadViews:
     """Opens views, and keeps what can be used again from turn to turn."""
 
     def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.blocks = Blocks(engine.ledger, cite=engine.settings.grounded)
-        ledger = engine.ledger
-        self.forgotten = lru_cache(maxsize=1024)(lambda space_id, retracted: _forgotten(ledger, space_id))
+        self.engine, ledger = engine, engine.ledger
+        self.blocks = Blocks(ledger, cite=engine.settings.grounded)
+        self.forgotten = lru_cache(maxsize=256)(lambda space_id, retracted: Forgotten(ledger, space_id))
 
     def open(self, reach: Reach, messages: Sequence[BaseMessage]) -> "ThreadView":
         return ThreadView(self, reach, messages)
-
-
-def _forgotten(ledger: Ledger, space_id: int) -> tuple[frozenset[str], frozenset[int]]:
-    """The ids of a space's forgotten turns, and hashes of their texts."""
-    ended = (records.c.space_id == space_id, records.c.ended_at.is_not(None))
-    rows = [row for row in ledger.rows(*ended, order=()) if row.state == "forgotten" and row.form == "turn"]
-    return frozenset(row.id for row in rows), frozenset(
-        hash(row.text) for row in rows if count_tokens(row.text) >= _TELLING_TOKENS
-    )
 
 
 class ThreadView:
@@ -49,38 +50,56 @@ class ThreadView:
 
     def __init__(self, views: ThreadViews, reach: Reach, messages: Sequence[BaseMessage]) -> None:
         self._views, self.engine, self.reach, self.scope = views, views.engine, reach, reach.scope
-        self.messages = messages
-        self.newest = next((at for at in range(len(messages) - 1, -1, -1) if role_of(messages[at]) == "user"), None)
-        """The position of the user's newest message."""
-        self.question = None if self.newest is None else messages[self.newest]
         try:
             self._thread = self.engine.threads.enter(self.scope)
         except AccessError:
-            self._mark_refused()
+            self._mark_refused(messages)
             raise
         self.notes: dict[str, Any] = self._thread.read_notes() if self._thread else {}
+        refused = set(self.notes.get("refused", ()))
+        self.messages = [message for message in messages if message.id not in refused] if refused else messages
+        """The transcript, without what strangers wrote into it."""
+        self.newest = next(_users_messages(self.messages), None)
+        """The position of the user's newest message."""
+        self.question = None if self.newest is None else self.messages[self.newest]
         self.spaces = self.engine.ledger.spaces(reach.spaces)
         self.space = next((space for space in self.spaces if space.path == self.scope.space), None)
-        if AFRESH in self.notes and "floor" not in self.notes and self.question is not None:
-            if note_on(self.question).get("at", self.notes[AFRESH]) < self.notes[AFRESH]:
-                raise AccessError(f"Thread {self.scope.thread_id!r} was erased during this turn. Send a new message.")
-            self.note(floor=self.question.id)
+        self._standing = (self.scope.layer, *((space.id, space.retracted) for space in self.spaces))
+        if AFRESH in self.notes and self.question is not None:
+            if (asked_at(self.question) or self.notes[AFRESH]) < self.notes[AFRESH]:
+                raise erased_meanwhile(self.scope.thread_id)
+            if "floor" not in self.notes:
+                self.note(floor=self.question.id)
 
-    def _mark_refused(self) -> None:
-        """Another checkpointer than ours has already written the stranger's message into the thread."""
-        thread = self.engine.threads.find(str(self.scope.thread_id))
-        if thread and self.question is not None and not note_on(self.question):
+    def _mark_refused(self, messages: Sequence[BaseMessage]) -> None:
+        """Another checkpointer than ours has already written the stranger's messages into the thread."""
+        first = len(messages)
+        for at in _users_messages(messages):
+            if note_on(messages[at]):
+                break
+            first = at
+        else:  # with no `recall` in the graph, only an unanswered last message is surely not the owner's
+            first = len(messages) - (role_of(messages[-1]) == "user")
+        if first < len(messages) and (thread := self.engine.threads.find(str(self.scope.thread_id))):
             notes = thread.read_notes()
-            if self.newest == len(self.messages) - 1:
-                self.engine.threads.keep_notes(
-                    thread, notes | {"refused": [*notes.get("refused", ()), self.question.id]}
-                )
+            refused = {*notes.get("refused", ()), *(message.id for message in messages[first:] if message.id)}
+            self.engine.threads.keep_notes(thread, notes | {"refused": list(refused)})
 
     def note(self, **notes: Any) -> None:
         """Keep something for this thread's later prompts. A run without a thread keeps it for this view only."""
         self.notes |= notes
         if self._thread:
             self._thread = self.engine.threads.keep_notes(self._thread, self.notes)
+
+    @contextmanager
+    def writing(self) -> Iterator[Transaction]:
+        """A transaction in the user's space, refused if the thread has been erased since this view was opened."""
+        with self.engine.ledger.write(str(self.scope.user_id)) as transaction:
+            transaction.open(self.scope.space)
+            for found in transaction.fetch(_THREAD, thread=self.scope.thread_id) if self._thread else ():
+                if Thread(*found).read_notes().get(AFRESH) != self.notes.get(AFRESH):
+                    raise erased_meanwhile(self.scope.thread_id)
+            yield transaction
 
     @cached_property
     def thread_id(self) -> str:
@@ -91,32 +110,35 @@ class ThreadView:
     def record_id(self, message: BaseMessage) -> str:
         return turn_id(self.thread_id, message.id or f"{role_of(message)}:{text_of(message.content)}")
 
-    def position(self, *ids: str | None) -> int | None:
-        """Where the last of these messages stands. It looks from the end, so a long thread costs no more."""
-        wanted = set(ids) - {None}
-        return (
-            next((at for at in range(len(self.messages) - 1, -1, -1) if self.messages[at].id in wanted), None)
-            if wanted
-            else None
-        )
-
-    def since(self, start: int) -> list[BaseMessage]:
-        """The owner's messages from a position on."""
-        refused = set(self.notes.get("refused", ()))
-        return [message for message in self.messages[start:] if message.id not in refused]
+    def position(self, note: str) -> int | None:
+        """Where the message that a note names stands. It looks from the end, so a long thread costs no more."""
+        if (wanted := self.notes.get(note)) is None:
+            return None
+        return next((at for at in reversed(range(len(self.messages))) if self.messages[at].id == wanted), None)
 
     def block(self, references: Any) -> Block:
-        return self._views.blocks.resolve(self.reach, self.spaces, references)
+        return self._views.blocks.resolve(self.reach, self.spaces, references, self._standing)
 
-    def current(self, *ids: str) -> dict[str, Row]:
-        rows = self.engine.ledger.latest(self.space.id, ids) if self.space else {}
-        return {id_: row for id_, row in rows.items() if row.state == "current"}
+    def current(self, id: str) -> Row | None:
+        row = self.engine.ledger.latest(self.space.id, [id]).get(id) if self.space else None
+        return row if row and row.state == "current" else None
 
     def is_forgotten(self, message: BaseMessage) -> bool:
         if self.space is None or not self.space.retracted:
             return False
-        ids, texts = self._views.forgotten(self.space.id, self.space.retracted)
-        if not ids or self.record_id(message) in ids:
-            return bool(ids)
+        forgotten = self._views.forgotten(self.space.id, self.space.retracted)
+        if not forgotten.turn_ids or self.record_id(message) in forgotten.turn_ids:
+            return bool(forgotten.turn_ids)
         # A copied thread, or a client that sends its history anew each turn, has the same words under another id.
-        return hash(self.engine.mask(text_of(message.content))) in texts and not self.current(self.record_id(message))
+        same_words = self.engine.mask(text_of(message.content)) in forgotten.turn_texts
+        return same_words and not self.current(self.record_id(message))
+
+    def echoes_forgotten(self, text: str, written_at: int) -> bool:
+        """Whether a text shares a word with something that was forgotten after it was written."""
+        known = [self._views.forgotten(space.id, space.retracted).words for space in self.spaces if space.retracted]
+        return any(words.get(word, -1) >= written_at for words in known if words for word in content_words(text))
+
+
+def _users_messages(messages: Sequence[BaseMessage]) -> Iterator[int]:
+    """Their positions, newest first."""
+    return (at for at in reversed(range(len(messages))) if role_of(messages[at]) == "user")

@@ -62,7 +62,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         with self._saver(config) as saver:
-            return saver.get_tuple(config)
+            return saver.get_tuple(_as_text(config))
 
     def list(
         self,
@@ -73,14 +73,14 @@ class Checkpointer(BaseCheckpointSaver[str]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         with self._saver(config) as saver:  # read at once: a paused iterator would hold the connection
-            found = [*saver.list(config, filter=filter, before=before, limit=limit)]
+            found = [*saver.list(config and _as_text(config), filter=filter, before=before, limit=limit)]
         yield from found
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
         with self._saver(config) as saver:
-            return saver.get_delta_channel_history(config=config, channels=channels)
+            return saver.get_delta_channel_history(config=_as_text(config), channels=channels)
 
     def put(
         self,
@@ -90,13 +90,13 @@ class Checkpointer(BaseCheckpointSaver[str]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         with self._saver(config, writing=True) as saver:
-            return saver.put(config, checkpoint, metadata, new_versions)
+            return saver.put(_as_text(config), checkpoint, metadata, new_versions)
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         with self._saver(config, writing=True) as saver:
-            saver.put_writes(config, writes, task_id, task_path)
+            saver.put_writes(_as_text(config), writes, task_id, task_path)
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """In the form that both of LangGraph's savers use, so that they can continue each other's threads."""
@@ -112,7 +112,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
             self._backend.delete_threads(_ids(thread_ids))
         elif strategy == "keep_latest":
             for thread_id in _ids(thread_ids):
-                self._backend.keep_latest(thread_id, self.serde)
+                self._backend.cut(thread_id, self._backend.lineage(thread_id, self.serde).keep_latest())
         else:
             raise UsageError(f"{strategy!r} is not a way to prune. Use 'keep_latest' or 'delete'.")
 
@@ -196,6 +196,14 @@ class Checkpointer(BaseCheckpointSaver[str]):
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         await to_thread(self.copy_thread, source_thread_id, target_thread_id)
+
+
+def _as_text(config: RunnableConfig) -> RunnableConfig:
+    """A thread's id may be a number or a UUID, which Postgres does not compare with text."""
+    configurable = config.get("configurable", {})
+    if isinstance(thread_id := configurable.get("thread_id", ""), str):
+        return config
+    return {**config, "configurable": {**configurable, "thread_id": str(thread_id)}}
 
 
 def _ids(given: Iterable[object]) -> list[str]:

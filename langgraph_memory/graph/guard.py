@@ -2,9 +2,10 @@
 
 from langchain_core.runnables import RunnableConfig
 
+from langgraph_memory.context.thread import erased_meanwhile
 from langgraph_memory.engine import Engine
 from langgraph_memory.errors import AccessError
-from langgraph_memory.graph.identity import identify, require_identity
+from langgraph_memory.graph.identity import RUNTIME, identify, require_identity
 from langgraph_memory.storage.schema import threads
 from langgraph_memory.storage.threads import AFRESH
 
@@ -21,17 +22,17 @@ class ThreadGuard:
         configurable = config.get("configurable") or {}
         if (thread_id := configurable.get("thread_id")) in (None, ""):
             return
-        reach, in_run = identify(config), "__pregel_runtime" in configurable
+        reach, in_run = identify(config), RUNTIME in configurable
         thread = self._threads.enter(reach.scope, claim=writing) if reach else self._threads.find(str(thread_id))
         if thread and not reach and in_run:
             require_identity(config)
         erased_at = thread.read_notes().get(AFRESH) if thread else None
         if writing and in_run and self._erased_when_read.get(str(thread_id), erased_at) != erased_at:
             # The run still holds the old transcript, and would write it back.
-            raise AccessError(f"Thread {thread_id!r} was erased during this turn. Send a new message.")
+            raise erased_meanwhile(thread_id)
         if thread and thread.erased:
             self._eraser.delete_transcripts()
-        if not writing and in_run:
+        if not writing and in_run and not configurable.get("checkpoint_ns"):
             if len(self._erased_when_read) > _WATCHED_THREADS:
                 self._erased_when_read.clear()
             self._erased_when_read[str(thread_id)] = erased_at

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph_memory.errors import MissingUserError
 from langgraph_memory.scopes import Reach, Scope, check_id
 
-_RUNTIME = "__pregel_runtime"  # get_runtime() works only inside a node, and the checkpointer is called outside
+RUNTIME = "__pregel_runtime"  # get_runtime() works only inside a node, and the checkpointer is called outside
 
 
 def identify(config: RunnableConfig) -> Reach | None:
@@ -19,12 +19,12 @@ def identify(config: RunnableConfig) -> Reach | None:
     each id comes from the run's context, else from `configurable`.
     """
     configurable = config.get("configurable") or {}
-    context = _read("context", configurable.get(_RUNTIME))
+    context = _read("context", configurable.get(RUNTIME))
     claims = (context, configurable)
     account = configurable.get("langgraph_auth_user")
     if "langgraph_auth_user" not in configurable:
         account = _account_of_request()
-        if _is_studio_user(account) and _RUNTIME not in configurable:
+        if _is_studio_user(account) and RUNTIME not in configurable:
             return None  # the developer is viewing or editing a thread; its user_id here is only a display name
     user_id = _read("identity", account)
     if user_id is None:

@@ -1,12 +1,15 @@
 """The three nodes as one middleware for `create_agent`."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Annotated, Any, cast
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AIMessage, SystemMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 from langgraph.constants import TAG_NOSTREAM
@@ -20,8 +23,19 @@ Request = ModelRequest[Any]
 Response = ModelResponse[Any]
 Outcome = ExtendedModelResponse[Any]
 
+_NO_CONFIG: RunnableConfig = {}
+
+
+class _Hidden:
+    """Keeps a config from being printed with the state."""
+
+    def __init__(self, config: RunnableConfig) -> None:
+        self.config = config
+
 
 class _State(AgentState[Any]):
+    if sys.version_info < (3, 11):
+        memory_config: NotRequired[Annotated[Any, PrivateStateAttr, UntrackedValue]]
     recalled: NotRequired[Annotated[list[dict[str, Any]], UntrackedValue]]
     report: NotRequired[Annotated[dict[str, Any], UntrackedValue]]
 
@@ -34,17 +48,23 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
     def __init__(self, turns: Turns) -> None:
         self._turns = turns
 
-    def before_agent(self, state: Any, runtime: Any) -> Update:
-        return self._turns.recall(state, get_config())
+    # LangGraph hands a hook the config if it asks for it by name.
+    def before_agent(self, state: Any, runtime: Any, config: RunnableConfig = _NO_CONFIG) -> Update:
+        return self._turns.recall(state, config)
 
-    def after_agent(self, state: Any, runtime: Any) -> Update:
-        return self._turns.remember(state, get_config())
+    def after_agent(self, state: Any, runtime: Any, config: RunnableConfig = _NO_CONFIG) -> Update:
+        return self._turns.remember(state, config)
 
-    async def abefore_agent(self, state: Any, runtime: Any) -> Update:
-        return await asyncio.to_thread(self.before_agent, state, runtime)
+    async def abefore_agent(self, state: Any, runtime: Any, config: RunnableConfig = _NO_CONFIG) -> Update:
+        return await asyncio.to_thread(self._turns.recall, state, config)
 
-    async def aafter_agent(self, state: Any, runtime: Any) -> Update:
-        return await asyncio.to_thread(self.after_agent, state, runtime)
+    async def aafter_agent(self, state: Any, runtime: Any, config: RunnableConfig = _NO_CONFIG) -> Update:
+        return await asyncio.to_thread(self._turns.remember, state, config)
+
+    if sys.version_info < (3, 11):  # async code cannot look its config up there, so a step of its own passes it on
+
+        def before_model(self, state: Any, runtime: Any, config: RunnableConfig = _NO_CONFIG) -> Update:
+            return {"memory_config": _Hidden(config)}
 
     def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Outcome:
         call, asked = self._begin(request)
@@ -55,7 +75,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
         except Exception:
             call.failed()
             raise
-        return _finish(call, response)
+        return _outcome(response, call.answered(reply) if (reply := _reply_in(response)) else None)
 
     async def awrap_model_call(self, request: Request, handler: Callable[[Request], Awaitable[Response]]) -> Outcome:
         call, asked = await asyncio.to_thread(self._begin, request)
@@ -66,14 +86,17 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
         except Exception:
             await asyncio.to_thread(call.failed)
             raise
-        return await asyncio.to_thread(_finish, call, response)
+        return _outcome(response, await call.aanswered(reply) if (reply := _reply_in(response)) else None)
 
     def _begin(self, request: Request) -> tuple[ModelCall, Request | Outcome]:
         """The call, and either the request to send or the outcome if the cache has it."""
-        own = request.system_message
-        call = self._turns.call(request.messages, get_config(), text_of(own.content) if own else None, request.model)
+        own, passed = request.system_message, request.state.get("memory_config")
+        tools = [tool if isinstance(tool, dict) else tool.name for tool in request.tools]
+        options = (tools, request.tool_choice, request.model_settings, request.response_format)
+        config = passed.config if isinstance(passed, _Hidden) else get_config()
+        call = self._turns.call(request.messages, config, text_of(own.content) if own else None, request.model, options)
         if request.response_format is None and (cached := call.cached()):
-            return call, ExtendedModelResponse(ModelResponse([cached[0]]), Command(update=cached[1]))
+            return call, _outcome(ModelResponse([cached[0]]), cached)
         system, *messages = call.messages
         if own and not isinstance(own.content, str):  # its blocks may carry cache markers
             added = text_of(system.content).removeprefix(text_of(own.content))
@@ -86,9 +109,12 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
         )
 
 
-def _finish(call: ModelCall, response: Response) -> Outcome:
-    first, *rest = response.result
-    if not isinstance(first, AIMessage):
+def _reply_in(response: Response) -> AIMessage | None:
+    return next((message for message in response.result[:1] if isinstance(message, AIMessage)), None)
+
+
+def _outcome(response: Response, answered: tuple[AIMessage, Update] | None) -> Outcome:
+    if answered is None:
         return ExtendedModelResponse(response)
-    reply, update = call.answered(first)
-    return ExtendedModelResponse(replace(response, result=[reply, *rest]), Command(update=update))
+    reply, update = answered
+    return ExtendedModelResponse(replace(response, result=[reply, *response.result[1:]]), Command(update=update))

@@ -63,9 +63,6 @@ class Backend(ABC):
         with self.saver(serde) as saver:
             return Lineage(saver.list({"configurable": {"thread_id": thread_id}}))
 
-    def keep_latest(self, thread_id: str, serde: SerializerProtocol) -> None:
-        self.cut(thread_id, self.lineage(thread_id, serde).keep_latest())
-
     def cut(self, thread_id: str, cut: Cut) -> None:
         deleted = [(thread_id, *key) for key in cut.deleted]
         parents = [(parent, thread_id, *key) for key, parent in cut.parents.items()]
@@ -255,10 +252,6 @@ class PostgresBackend(Backend):
     def saver(self, serde: SerializerProtocol) -> Iterator[BaseCheckpointSaver[str]]:
         with self._open() as connection:  # one shared saver would make all threads queue for its lock
             yield self._new_saver(connection, serde=serde)
-
-    def keep_latest(self, thread_id: str, serde: SerializerProtocol) -> None:
-        with self.saver(serde) as saver:
-            saver.prune([thread_id])
 
     def change(self, *statements: Statement) -> None:
         with self._open() as connection, connection.transaction(), connection.cursor() as cursor:

@@ -1,17 +1,20 @@
 """The three steps of a turn. The nodes, `Memory.prompt` and the middleware all run this code."""
 
+import asyncio
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import copy_context
 from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 
 from langgraph_memory import clock
 from langgraph_memory.consolidation.requests import hold
 from langgraph_memory.context import grounding
-from langgraph_memory.context.cache import AnswerCache
+from langgraph_memory.context.cache import AnswerCache, versions_of
 from langgraph_memory.context.capture import capture, usage_of
 from langgraph_memory.context.recall import Recaller
 from langgraph_memory.context.references import refer
@@ -19,9 +22,9 @@ from langgraph_memory.context.thread import ThreadView, ThreadViews
 from langgraph_memory.context.window import Window
 from langgraph_memory.engine import Engine
 from langgraph_memory.errors import UsageError
-from langgraph_memory.graph.identity import require_identity
+from langgraph_memory.graph.identity import RUNTIME, require_identity
 from langgraph_memory.limits import MAX_TEXT, check_size
-from langgraph_memory.messages import NOTE, note_on, text_of, with_note
+from langgraph_memory.messages import NOTE, is_ours, note_on, text_of, with_note
 from langgraph_memory.retrieval.retriever import Hit
 from langgraph_memory.writing.ids import new_id, stable_id
 
@@ -44,20 +47,20 @@ _KANA = re.compile("[\u3040-\u30ff]")
 
 
 def _messages(state: Any) -> list[BaseMessage]:
-    messages = (
-        state if isinstance(state, list) else state.get("messages") if isinstance(state, Mapping) else state.messages
-    )
-    if not messages:
+    given = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", state)
+    if not given:
         raise UsageError("The state has no messages. Start a run with input such as {'messages': 'Hello'}.")
-    if isinstance(messages, list) and isinstance(messages[0], BaseMessage) and isinstance(messages[-1], BaseMessage):
-        return messages
-    return convert_to_messages(messages if isinstance(messages, list) else [messages])
+    if isinstance(given, list) and isinstance(given[0], BaseMessage) and isinstance(given[-1], BaseMessage):
+        return given
+    return convert_to_messages(given if isinstance(given, list) else [given])
 
 
-def _announce(config: RunnableConfig, **event: Any) -> None:
+def announce(config: RunnableConfig, **event: Any) -> None:
     """Send an event to `stream_mode="custom"`, where it shows whatever the graph's state is."""
-    if runtime := config.get("configurable", {}).get("__pregel_runtime"):
-        runtime.stream_writer({NOTE: event})
+    if runtime := config.get("configurable", {}).get(RUNTIME):
+        context = copy_context()  # the writer looks for the config here, where async code on Python 3.10 has none
+        context.run(var_child_runnable_config.set, config)
+        context.run(runtime.stream_writer, {NOTE: event})
 
 
 def _describe(hit: Hit) -> dict[str, Any]:
@@ -77,20 +80,19 @@ def _describe(hit: Hit) -> dict[str, Any]:
 class ModelCall:
     """One call of the chat model: its prompt, an answer that needs no call, and what follows the reply."""
 
-    def __init__(self, view: ThreadView, config: RunnableConfig, system: str, model_name: str) -> None:
+    def __init__(self, view: ThreadView, config: RunnableConfig, system: str, setup: Callable[[], str]) -> None:
         settings = view.engine.settings
         self._view, self._config, self._started = view, config, time.monotonic()
         self.grounded = settings.grounded
         """If so, the reply is checked before anyone sees it, so its tokens must not be streamed."""
-        system = f"{system}\n\n{grounding.RULE}".strip() if self.grounded else system
-        self._window = Window(view, lambda: capture(view), system)
+        self._window = Window(view, f"{system}\n\n{grounding.RULE}".strip() if self.grounded else system)
         self._prompt = self._window.prompt()
         self.messages = self._prompt.messages
-        self._cache = AnswerCache(view, self._window, f"{model_name}\n{system}") if settings.cache_ttl else None
+        self._cache = AnswerCache(view, self._prompt, setup()) if settings.cache_ttl else None
 
     def cached(self) -> tuple[AIMessage, Update] | None:
-        found = self._cache.find() if self._cache else None
-        return found and self._report(AIMessage(found[0], id=new_id()), found[1], cache_hit=True)
+        entry = self._cache.find() if self._cache else None
+        return entry and self._report(AIMessage(entry.answer, id=new_id()), entry.citations, cache_hit=True)
 
     def quote(self) -> tuple[AIMessage, Update]:
         """The reply when there is no model. It is neither remembered nor shown to a later model."""
@@ -107,9 +109,12 @@ class ModelCall:
         if self.grounded:
             question = text_of(self._view.question.content) if self._view.question else ""
             reply, citations = grounding.ground(reply, self._prompt.shown, question)
-        if self._cache and not reply.tool_calls:
-            self._cache.keep(text_of(reply.content), citations)
+        if self._cache:
+            self._cache.keep(reply, citations)
         return self._report(reply, citations)
+
+    async def aanswered(self, reply: AIMessage) -> tuple[AIMessage, Update]:
+        return await asyncio.to_thread(self.answered, reply) if self._cache else self.answered(reply)
 
     def failed(self) -> None:
         """A failing model loses no turn: what the user said is stored before the error goes on."""
@@ -120,7 +125,7 @@ class ModelCall:
         if self.grounded:
             note["citations"] = citations
         report = {"tokens": self._prompt.tokens, "compacted": self._window.compacted, **usage_of(reply), **note}
-        _announce(self._config, report=report)
+        announce(self._config, report=report)
         return cast(AIMessage, with_note(reply, **note)), {"report": report}
 
 
@@ -137,36 +142,53 @@ class Turns:
         view = self.open(state, config)
         if (question := view.question) is None:
             return {"recalled": []}
-        text, note = text_of(question.content), note_on(question)
+        text, settings = text_of(question.content), self._engine.settings
         check_size("The message", len(text), MAX_TEXT)
-        if note.get("for") == (asked := stable_id(view.thread_id, question.id, text)[:6]):
+        if question.id is None and config.get("metadata", {}).get("langgraph_node") == "recall":
+            raise UsageError(
+                "The state's messages have no ids. Base it on MemoryState or MessagesState, "
+                "or declare `messages: Annotated[list, add_messages]`."
+            )
+        if note_on(question).get("for") == (asked := stable_id(view.thread_id, question.id, text)[:6]):
             return {}
-        at, window = (
-            clock.now(),
-            Window(view, lambda: capture(view), self._engine.settings.system_prompt, recalling=True),
-        )
-        hits, opening = self._recaller.for_turn(view, window)
-        note = {"for": asked, "at": at, "memories": refer(view.reach, [hit.line for hit in hits])}
-        note |= {key: True for key, value in (("opening", opening), ("made", note_on(question).get("made"))) if value}
-        recalled = [_describe(hit) for hit in hits]
-        _announce(config, recalled=recalled)
-        if question.id is None:  # without a reducer that gives ids, a list of messages replaces the whole
-            return {
-                "messages": [with_note(m, **note) if m is question else m for m in view.messages],
-                "recalled": recalled,
-            }
-        return {"messages": [with_note(question, **note)], "recalled": recalled}
+        note: dict[str, Any] = {"for": asked, "at": clock.now()}
+        hits, opening = self._recaller.for_turn(view, Window(view, settings.system_prompt, recalling=True))
+        facts = {
+            "memories": refer(view.reach, [hit.line for hit in hits]),
+            "opening": opening,
+            "made": is_ours(question),
+        }
+        note |= {name: value for name, value in facts.items() if value}
+        if settings.cache_ttl and opening:
+            note["versions"] = versions_of(view)
+        noted, recalled = with_note(question, **note), [_describe(hit) for hit in hits]
+        announce(config, recalled=recalled)
+        # Outside a graph there are no ids to merge by, so the caller gets the whole list back.
+        messages = [noted] if question.id else [noted if each is question else each for each in view.messages]
+        return {"messages": messages, "recalled": recalled}
 
-    def call(self, state: Any, config: RunnableConfig, system: str | None = None, model: object = None) -> ModelCall:
-        name = getattr(model, "model", None) or getattr(model, "model_name", None) or type(model).__name__
+    def call(
+        self,
+        state: Any,
+        config: RunnableConfig,
+        system: str | None = None,
+        model: object = None,
+        options: object = None,
+    ) -> ModelCall:
+        """`options` are whatever else shapes the model's answer, such as the names of its tools."""
+
+        def setup() -> str:
+            name = getattr(model, "model", None) or getattr(model, "model_name", None) or type(model).__name__
+            return f"{name} {getattr(model, 'kwargs', None)} {options}"
+
         system = self._engine.settings.system_prompt if system is None else system
-        return ModelCall(self.open(state, config), config, system, str(name))
+        return ModelCall(self.open(state, config), config, system, setup)
 
     def remember(self, state: Any, config: RunnableConfig) -> Update:
         rows = capture(self.open(state, config))
         hold(self._engine, rows)
         kept = [row for row in rows if row.state == "current"]
-        _announce(
+        announce(
             config,
             remembered=[{"id": row.id, "text": row.text[:500], "kind": row.kind, "speaker": row.role} for row in kept],
         )

@@ -1,0 +1,31 @@
+"""What has been forgotten, in the form in which a transcript is checked against it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from langgraph_memory.retrieval.tokens import count_tokens
+from langgraph_memory.storage.ledger import Reader
+from langgraph_memory.storage.rows import Row
+from langgraph_memory.storage.schema import records
+from langgraph_memory.writing.echoes import content_words
+
+_TELLING_TOKENS = 4
+"""A shorter text, such as "OK.", says nothing about which message it was."""
+
+
+class Forgotten:
+    """What has been forgotten in one space."""
+
+    def __init__(self, reader: Reader, space_id: int, since: int = 0) -> None:
+        ended = (records.c.space_id == space_id, records.c.ended_at >= since, records.c.state == "forgotten")
+        self.rows: Sequence[Row] = reader.rows(*ended, order=())
+        turns = [row for row in self.rows if row.form == "turn"]
+        self.turn_ids = frozenset(row.id for row in turns)
+        self.turn_texts = frozenset(row.text for row in turns if count_tokens(row.text) >= _TELLING_TOKENS)
+
+    @cached_property
+    def words(self) -> dict[str, int]:
+        """The words of the facts and of the user's own turns, each with when it was last forgotten."""
+        said = (row for row in self.rows if row.role == "user" or row.form in ("note", "relation", "lesson"))
+        ordered = sorted(said, key=lambda row: row.ended_at or 0)
+        return {word: row.ended_at or 0 for row in ordered for word in content_words(row.text)}
