@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from threading import Lock, Semaphore, current_thread, main_thread
 from typing import Any
 
@@ -86,7 +87,7 @@ class Bert(ForkAware):
         self, inputs: Sequence[str | tuple[str, str]], field: str
     ) -> Iterator[tuple[list[tuple[int, int]], Any]]:
         """Each batch's (input index, tokens) pairs and output. Like lengths go together, which saves padding."""
-        encodings = [self._tokenizer.encode(item) for item in inputs]  # encode_batch's threads do not survive a fork
+        encodings = list(map(self._tokenize, inputs))  # encode_batch's threads do not survive a fork
         waiting = sorted(enumerate(map(len, encodings)), key=lambda pair: -pair[1])
         start = 0
         while start < len(waiting):
@@ -119,17 +120,25 @@ class Bert(ForkAware):
 
     def _open(self) -> None:
         import ctranslate2  # type: ignore[import-untyped]
-        from tokenizers import Tokenizer, Truncation
 
         folder = converted(self.model)
         self._about: dict[str, Any] = json.loads((folder / "about.json").read_bytes())
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        tokenizer.padding = None
-        tokenizer.truncation = Truncation(self._about["max_tokens"])
-        self._tokenizer = tokenizer.compile()
+        self._tokenize = _tokenizer(folder / "tokenizer.json", self._about["max_tokens"])
         threads = max(1, min(4, (os.cpu_count() or 1) // 2))
         with self._lane():
             self._encoder = ctranslate2.Encoder(str(folder), inter_threads=_LANES, intra_threads=threads)
+
+
+def _tokenizer(file: Path, length: int) -> Any:
+    import tokenizers
+
+    tokenizer: Any = tokenizers.Tokenizer.from_file(str(file))
+    if not hasattr(tokenizer, "compile"):  # tokenizers 1.0 has no build for Python 3.10
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(length)
+        return lambda item: tokenizer.encode(*([item] if isinstance(item, str) else item))
+    tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(length)
+    return tokenizer.compile().encode
 
 
 @cache

@@ -30,6 +30,7 @@ class GeminiEmbeddings(Embeddings, ForkAware):
         if not 128 <= dimensions <= 3072:
             raise UsageError(f"Gemini embeddings have 128 to 3072 dimensions, not {dimensions}.")
         self.model, self.dimensions, self.timeout = model.removeprefix("models/"), dimensions, timeout
+        self._takes_task = self.model.startswith(("gemini-embedding-001", "text-"))
         self._client: Client | None = None
 
     def __repr__(self) -> str:
@@ -38,7 +39,8 @@ class GeminiEmbeddings(Embeddings, ForkAware):
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         timeout = 3 * self.timeout
         retrying = Retrying(**gemini.retry_policy(attempts=4, patience=timeout))
-        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        size = self._batch_size()
+        batches = (texts[start : start + size] for start in range(0, len(texts), size))
         return [vector for batch in batches for vector in self._embed(batch, "RETRIEVAL_DOCUMENT", timeout, retrying)]
 
     def embed_query(self, text: str) -> list[float]:
@@ -48,6 +50,13 @@ class GeminiEmbeddings(Embeddings, ForkAware):
     def after_fork(self, *, child: bool) -> None:
         if child:
             self._client = None  # on a shared connection, one process would read the other's answers
+
+    def _batch_size(self) -> int:
+        """The newest google-genai for Python 3.10 sends Vertex's current models one text at a time."""
+        from google.genai.types import EmbeddingApiType
+
+        single = gemini.uses_vertex() and not (self._takes_task or hasattr(EmbeddingApiType, "BATCH_EMBED_CONTENTS"))
+        return 1 if single else _BATCH
 
     def _connect(self) -> Client:
         from google.genai import Client
@@ -62,13 +71,12 @@ class GeminiEmbeddings(Embeddings, ForkAware):
     def _embed(self, texts: list[str], task: str, timeout: float, retrying: Retrying) -> list[list[float]]:
         from google.genai import types
 
-        takes_task = self.model.startswith(("gemini-embedding-001", "text-"))
-        prefix = "" if takes_task else _PREFIXES[task]
+        prefix = "" if self._takes_task else _PREFIXES[task]
         # Bare strings would become the parts of one content, and get one blended vector.
         contents = [types.Content(parts=[types.Part(text=prefix + text)]) for text in texts]
         config = types.EmbedContentConfig(
             output_dimensionality=self.dimensions,
-            task_type=task if takes_task else None,
+            task_type=task if self._takes_task else None,
             http_options=types.HttpOptions(timeout=round(timeout * 1000), headers=gemini.deadline_header(timeout)),
         )
         try:
