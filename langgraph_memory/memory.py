@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 
-from langchain_core.runnables import RunnableBinding, RunnableConfig, ensure_config
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, ensure_config
 
 from langgraph_memory.consolidation.consolidator import BACKLOG, Consolidator, waiting_turns
 from langgraph_memory.context.recall import Recaller
@@ -15,6 +15,7 @@ from langgraph_memory.engine import Engine
 from langgraph_memory.errors import UsageError
 from langgraph_memory.graph.checkpointer import Checkpointer
 from langgraph_memory.graph.guard import ThreadGuard
+from langgraph_memory.graph.identity import require_identity
 from langgraph_memory.graph.nodes import Node, respond_node
 from langgraph_memory.graph.turn import Turns
 from langgraph_memory.handles import Handle
@@ -123,6 +124,11 @@ class Memory(Lifetime, Transfers, Maintenance):
         """What a whole tenant shares. Its `erase()` removes the tenant's teams and users too."""
         return self._handle(Reach(Scope(check_id("tenant_id", tenant_id))))
 
+    def for_run(self, config: RunnableConfig | None = None) -> Handle:
+        """The handle of the user whose run this is, for a node or tool of one's own. A server's authentication wins."""
+        reach = require_identity(ensure_config(config))
+        return self._handle(Reach(reach.scope.across_threads, reach.team_ids))
+
     def _handle(self, reach: Reach) -> Handle:
         return Handle(self._engine, self._recaller, reach)
 
@@ -152,6 +158,17 @@ class Memory(Lifetime, Transfers, Maintenance):
         if tools:
             respond = respond_node(self._turns, cache(lambda: (model := self._model()) and model.bind_tools(tools)))
         return build(state, self.recall, respond, self.remember, tools)
+
+    def phases(
+        self, phases: Mapping[str, str | Runnable[Any, Any]], *, tools: Sequence[Any] = ()
+    ) -> StateGraph[Any, Any, Any, Any]:
+        """An uncompiled graph of phases, each of which sees only the request and the hand-off note of the one before.
+
+        A phase is an instruction for the model, which may call `tools`, or any runnable on messages.
+        """
+        from langgraph_memory.graph.phases import build_phases
+
+        return build_phases(self._turns, self._model, phases, tools)
 
     def middleware(self) -> AgentMiddleware[Any, Any]:
         """The same memory for `create_agent(..., middleware=[memory.middleware()])`."""

@@ -7,7 +7,16 @@ from typing import Annotated, Any, Literal
 
 import orjson
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from langgraph_memory.errors import UsageError
@@ -20,6 +29,16 @@ def _words(value: Any) -> Any:
     return value
 
 
+def _name_or(method: str, what: str) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if not (value is None or isinstance(value, str) or hasattr(value, method)):
+            raise ValueError(f"pass {what} or its name, not {type(value).__name__}")
+        return value
+
+    return AfterValidator(check)
+
+
+_Model = Annotated[Any, _name_or("invoke", "a LangChain chat model")]
 _Lasting = Annotated[timedelta, Field(gt=timedelta(0))]
 _RetentionKey = Annotated[str, Field(pattern=rf"^(.+/)?({'|'.join(KINDS)}|threads)$")]
 
@@ -31,13 +50,13 @@ class Settings(BaseSettings):
 
     path: Path = Field(default_factory=lambda: user_data_path("langgraph-memory", appauthor=False))
     """The store's folder. The default is in the user's data folder."""
-    model: Any = Field(None, repr=False)
+    model: _Model = Field(None, repr=False)
     """The chat model: a LangChain model or a model string. The default is Gemini if a key is set."""
-    extractor: Any = Field(None, repr=False)
+    extractor: _Model = Field(None, repr=False)
     """The model for background work. The default is `model` if one was given, else Gemini Flash-Lite."""
-    embeddings: Any = Field(None, repr=False)
+    embeddings: Annotated[Any, _name_or("embed_documents", "a LangChain Embeddings object")] = Field(None, repr=False)
     """LangChain embeddings or a string. The default is the store's own; for a new store, Gemini or the local model."""
-    reranker: Any = Field(None, repr=False)
+    reranker: Annotated[Any, _name_or("compress_documents", "a document compressor")] = Field(None, repr=False)
     """A LangChain document compressor, or "local" for the local cross-encoder."""
     consolidate: bool = True
     """Whether a model turns new messages into facts, relations and summaries."""
@@ -88,7 +107,9 @@ def load_settings(**given: Any) -> Settings:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
         source = name if given.get(name) is not None else f"LANGGRAPH_MEMORY_{name.upper()}"
-        raise UsageError(f"{source} is not valid: {problem['msg']}.") from None  # the value may hold a password
+        raise UsageError(
+            f"{source} is not valid: {problem['msg'].removeprefix('Value error, ')}."
+        ) from None  # the value may hold a password
     except SettingsError as error:
         raise UsageError(f"A LANGGRAPH_MEMORY_* variable is not valid JSON: {error}") from error
     if settings.postgres_url and not settings.chroma_url:

@@ -36,7 +36,7 @@ from langgraph_memory.limits import MAX_BATCH, MAX_QUERY, check_count, check_siz
 from langgraph_memory.settings import load_settings
 from langgraph_memory.storage.ledger import Condition, Reader, is_live, under
 from langgraph_memory.storage.rows import Row
-from langgraph_memory.storage.schema import passages, records, spaces
+from langgraph_memory.storage.schema import records, spaces
 from langgraph_memory.writing.forgetting import find_repeats, forget
 
 if TYPE_CHECKING:
@@ -150,25 +150,15 @@ class ChromaStore(BaseStore, Lifetime):
         def wanted(row: Row) -> bool:
             return f"{row.namespace}.".startswith(prefix) and (test is None or test(as_value(row)))
 
-        def newest(*where: Condition, skip: int = 0) -> Iterable[tuple[Row, None]]:
-            rows = ledger.scan(_within(labels), is_live(clock.now()), *where, offset=skip, page=max(1, stop - skip))
-            return ((row, None) for row in rows if wanted(row))
-
         if not op.query or not op.query.strip():
             skip = 0 if test else start
-            return list(islice(newest(skip=skip), start - skip, stop - skip))
+            rows = ledger.scan(_within(labels), is_live(clock.now()), offset=skip, page=max(1, stop - skip))
+            return [(row, None) for row in islice(filter(wanted, rows), start - skip, stop - skip)]
         vector = self._engine.vectorizer.query(check_text("The query", op.query, MAX_QUERY))
         above = spaces.c.path.in_([".".join(labels[:depth]) for depth in range(1, len(labels))])
         holders = ledger.spaces_where(or_(above, under(spaces.c.path, prefix[:-1])) if labels else true())
         nearest = [hit for space in holders for hit in self._engine.retriever.nearest(space, vector, stop, wanted)]
-        found: list[tuple[Row, float | None]] = [*sorted(nearest, key=lambda hit: -hit[1])]
-        if len(found) < stop:  # a turn that has just been stored is not yet embedded
-            scored = {row.pk for row, _ in found}
-            waiting = select(passages.c.record_pk).where(
-                passages.c.record_pk == records.c.pk, passages.c.vector.is_(None)
-            )
-            found += islice((hit for hit in newest(waiting.exists()) if hit[0].pk not in scored), stop)
-        return found[start:stop]
+        return [*sorted(nearest, key=lambda hit: -hit[1])[start:stop]]
 
     def _refresh(self, rows: list[Row]) -> None:
         groups: dict[tuple[int, int], list[int]] = defaultdict(list)

@@ -60,8 +60,10 @@ class Echoes:
         words = set[str]().union(*(content_words(row.text) for row in originals))
         scripts = {bool(_WIDE.search(row.text)) for row in originals}
         own = [row for row in originals if row.space_id == self._space_id]
-        # A reply's sources are what it was shown, and a summary's are whole turns: neither is where it came from.
-        drawn_from = {source for row in own if row.form not in ("turn", "summary") for source in row.source_ids}
+        # The sources of a reply or hand-off are what it was shown, and a summary's are whole turns.
+        drawn_from = {
+            source for row in own if row.form not in ("turn", "handoff", "summary") for source in row.source_ids
+        }
         found = {row.id: row for row in (*own, *also, *self._latest(drawn_from))}
         frontier, seen = ids | set(found), set[str]()
         while frontier:
@@ -101,7 +103,7 @@ class Echoes:
     def _later(self, exposed: Row, words: set[str]) -> Iterator[Row]:
         """What the model wrote in a thread from the point where it could see the words, and that uses any of them."""
         for row in self._thread(exposed):
-            by_model = row.role in ("assistant", "tool") or row.form in ("plan", "handoff")
+            by_model = row.role in ("assistant", "tool") or row.form in ("plan", "handoff", "lesson")
             later = row.seq is None or row.seq >= (exposed.seq or 0)
             if by_model and later and not words.isdisjoint(self._words(row.text)):
                 yield row
