@@ -127,7 +127,7 @@ class Reconciler:
 
     def _new(self, op: Op, sources: Sequence[Row], at: int, **fields: Any) -> Row:
         form, metadata = self._details(op, {})
-        kind = "semantic" if form == "relation" and not op.core else op.kind or "factual"
+        kind = op.kind or ("semantic" if form == "relation" else "factual")
         fields |= {"form": form, "sources": _ids(sources), "thread_id": sources[-1].thread_id, "cause": CAUSE}
         return new_row(sources[-1].scope, self._text(op), kind=kind, metadata=metadata, at=at, **fields)
 

@@ -17,7 +17,8 @@ HELD = "request:"
 """With the id of the request's turn: the `end_cause` of what is held back."""
 
 _LONGEST_REQUEST = 400
-_SUSPECTS = 5
+_SUSPECTS = 10
+_GUESSES = 2
 _POLITE = r"(?:(?:please|actually|oh|ok|okay|and|also|now|just|can you|could you|would you|i want you to)[,\s]+)*"
 _REQUEST = re.compile(
     rf"(?:^|[.!?]\s+){_POLITE}forget\s+(?:about\s+)?"
@@ -53,9 +54,11 @@ def hold(engine: Engine, exchange: Sequence[Row]) -> None:
             row.space_id == request.space_id and row.form != "summary" and row.id not in {r.id for r in own}
         ),
     )
-    # With no extractor to put a wrong guess right, only what has every word of the request is taken.
     suspects = [
-        hit.row for hit in hits if engine.turns.consolidating or (words and words <= content_words(hit.row.text))
+        hit.row
+        for rank, hit in enumerate(hits)
+        # With no extractor to put a wrong guess right, only what has every word of the request is taken.
+        if (words and words <= content_words(hit.row.text)) or (engine.turns.consolidating and rank < _GUESSES)
     ]
     repeats = find_repeats(engine.retriever, suspects)
     with engine.ledger.write(str(request.scope.user_id)) as transaction:
