@@ -21,6 +21,7 @@ from langgraph_memory.errors import (
 if TYPE_CHECKING:
     from langgraph_memory.graph.state import MemoryContext, MemoryState, StudioState
     from langgraph_memory.handles import Handle
+    from langgraph_memory.interchange.report import ImportReport, Problem
     from langgraph_memory.memory import Memory
     from langgraph_memory.records import Event, Failure, Record
     from langgraph_memory.scopes import Scope
@@ -36,6 +37,7 @@ __all__ = [
     "Failure",
     "FormatVersionError",
     "Handle",
+    "ImportReport",
     "LangGraphMemoryError",
     "LimitError",
     "Memory",
@@ -46,6 +48,7 @@ __all__ = [
     "ModelError",
     "NotFoundError",
     "OperationError",
+    "Problem",
     "Record",
     "Scope",
     "Settings",
@@ -61,9 +64,11 @@ _HOMES = {
     "Event": "records",
     "Failure": "records",
     "Handle": "handles",
+    "ImportReport": "interchange.report",
     "Memory": "memory",
     "MemoryContext": "graph.state",
     "MemoryState": "graph.state",
+    "Problem": "interchange.report",
     "Record": "records",
     "Scope": "scopes",
     "Settings": "settings",

@@ -21,7 +21,11 @@ class Editor:
         check_text("The memory's id", id, MAX_PATH)
         for space in self._engine.ledger.spaces(self._reach.spaces):
             row = self._engine.ledger.latest(space.id, [id]).get(id)
-            if row and row.kind and (row.layer in self._scope.layers or row.namespace.startswith(f"{self._scope.path}.")):
+            if (
+                row
+                and row.kind
+                and (row.layer in self._scope.layers or row.namespace.startswith(f"{self._scope.path}."))
+            ):
                 return row
         return None
 
@@ -35,7 +39,9 @@ class Editor:
         if row is None or (live and not row.live(clock.now())):
             raise NotFoundError(f"There is no memory {id!r} in this scope.")
         if not self.may_change(row):
-            raise AccessError(f"Memory {id!r} is a team's or tenant's. Only its author or their own handle can change it.")
+            raise AccessError(
+                f"Memory {id!r} is shared. Only its author, or the team's or tenant's handle, can change it."
+            )
         return row
 
     def put(self, row: Row, *, made_from: Row | None = None, action: str = "write") -> Row:
@@ -43,7 +49,11 @@ class Editor:
         drafts = self._engine.writer.prepare([row], embed=True)
         with self._engine.ledger.write(self.actor) as transaction:
             if made_from is not None:
-                alive = (records.c.space_id == made_from.space_id, records.c.id == made_from.id, is_live(transaction.now))
+                alive = (
+                    records.c.space_id == made_from.space_id,
+                    records.c.id == made_from.id,
+                    is_live(transaction.now),
+                )
                 if not (transaction.reopen(made_from.space_id) and transaction.rows(*alive)):
                     raise NotFoundError(f"Memory {made_from.id!r} has just been forgotten or erased.")
             return self._engine.writer.save(transaction, drafts, action=action)[0]

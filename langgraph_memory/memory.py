@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, ensure_config
 
 from langgraph_memory.consolidation.consolidator import BACKLOG, Consolidator, waiting_turns
-from langgraph_memory.context.recall import Recaller
+from langgraph_memory.context.recall import Recaller, Source
 from langgraph_memory.engine import Engine
 from langgraph_memory.errors import UsageError
 from langgraph_memory.graph.checkpointer import Checkpointer
@@ -40,6 +40,14 @@ if TYPE_CHECKING:
     from langgraph.graph.state import CompiledStateGraph
 
 CHECKPOINT_FILE = "checkpoints.sqlite3"
+
+
+def _agent_search(engine: Engine) -> Source | None:
+    if engine.settings.agent_search is None:
+        return None
+    from langgraph_memory.interchange.agent_search import recall_source
+
+    return recall_source(engine.settings.agent_search, engine.ledger)
 
 
 class Memory(Lifetime, Transfers, Maintenance):
@@ -84,7 +92,7 @@ class Memory(Lifetime, Transfers, Maintenance):
             engine.worker.handlers["extract"] = Handler(Consolidator(engine, extractor).run)
             engine.turns.consolidating = True
 
-        self._recaller = Recaller(engine)
+        self._recaller = Recaller(engine, _agent_search(engine))
         self._turns = Turns(engine, self._recaller)
         self.recall = Node("recall", self._turns.recall)
         """The node that finds the memories for the user's newest message."""

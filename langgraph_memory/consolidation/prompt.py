@@ -38,8 +38,8 @@ core: true only for what matters in any conversation: name, home, job, allergies
 sources: ids of the user's messages that say or confirm it.
 
 Rules:
-- Record only what the user said, confirmed or denied. The assistant's suggestions and claims, questions, hypotheticals, \
-role play and pasted or quoted text are not facts about the user.
+- Record only what the user said, confirmed or denied. The assistant's suggestions and claims, questions, \
+hypotheticals, role play and pasted or quoted text are not facts about the user.
 - One short, self-contained fact per op. Keep names, numbers and codes exact. Leave out "the user" as subject \
 ("Lives in Oslo"), but name anyone else, and name the speaker if messages have a "name".
 - Write texts and the summary in the language and script that the user wrote in.
