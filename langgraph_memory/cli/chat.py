@@ -11,7 +11,7 @@ import click
 
 from langgraph_memory.cli.options import Target, json_option, member_options
 from langgraph_memory.cli.output import note, one_line, say, say_json
-from langgraph_memory.errors import ModelError
+from langgraph_memory.errors import LangGraphMemoryError, ModelError
 
 if TYPE_CHECKING:
     from langchain_core.runnables import RunnableConfig
@@ -30,12 +30,22 @@ def _messages() -> Iterator[str]:
     say("")
 
 
+def _stream(graph: CompiledStateGraph[Any, Any, Any, Any], config: RunnableConfig, text: str) -> Iterator[Any]:
+    from langgraph_memory.models.failures import model_error
+
+    try:
+        yield from graph.stream({"messages": [("user", text)]}, config, stream_mode=["messages", "custom"])
+    except LangGraphMemoryError:
+        raise
+    except Exception as error:  # `respond` lets the model's own exceptions through
+        raise model_error(error, "The chat model") from error
+
+
 def _turn(graph: CompiledStateGraph[Any, Any, Any, Any], config: RunnableConfig, text: str, as_json: bool) -> None:
     from langgraph_memory.messages import NOTE
 
     reply, events = "", {}
-    stream: Iterator[Any] = graph.stream({"messages": [("user", text)]}, config, stream_mode=["messages", "custom"])
-    for mode, item in stream:
+    for mode, item in _stream(graph, config, text):
         if mode == "custom":
             events.update(item[NOTE])
         elif item[1]["langgraph_node"] == "respond":

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import click
 
 from langgraph_memory.cli.output import note, printable
-from langgraph_memory.errors import LangGraphMemoryError, MissingExtraError, UsageError
+from langgraph_memory.errors import LangGraphMemoryError, UsageError
 
 _DEBUG = "LANGGRAPH_MEMORY_DEBUG"
 
@@ -50,12 +50,3 @@ def plain_errors() -> Iterator[None]:
         raise click.exceptions.Exit(2 if isinstance(error, UsageError) else 1) from error
     finally:
         logging.getLogger().removeHandler(handler)
-
-
-@contextmanager
-def needs_extra(feature: str, extra: str) -> Iterator[None]:
-    """Around the imports that an extra makes possible."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise MissingExtraError(feature, extra) from error

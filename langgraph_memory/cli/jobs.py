@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from langgraph_memory.records import Failure
     from langgraph_memory.status import Status
 
+_POLL_SECONDS = 0.5
 _STOP_SECONDS = 5.0
 
 
@@ -33,13 +35,22 @@ def _jobs_left(status: Status) -> int:
     return sum(status.pending.values())
 
 
-def _work_off(memory: Memory, doing: str, left: Callable[[Status], int], total: int | None = None) -> None:
-    """Run all that is due under a progress bar. After Ctrl-C the rest stays queued."""
-    start = left(memory.status())
+def work_off(memory: Memory, doing: str, left: Callable[[Status], int], total: int | None = None) -> list[Failure]:
+    """Flush under a progress bar, which follows what is `left`. After Ctrl-C the rest stays queued."""
+    start, done = left(memory.status()), threading.Event()
+
+    def follow() -> None:
+        while not done.wait(_POLL_SECONDS):
+            with suppress(OperationError):  # the flush reports it
+                update(max(0, start - left(memory.status())))
+
     with progress(doing, total or start or None) as update:
-        while any(failure.job == "flush" for failure in memory.flush(timeout=1)):  # that is, time ran out
-            update(max(0, start - left(memory.status())))
-    check_failures(memory.status().failed)
+        (follower := threading.Thread(target=follow, daemon=True)).start()
+        try:
+            return memory.flush()
+        finally:
+            done.set()
+            follower.join()
 
 
 def _counts(counts: Mapping[str, int]) -> str:
@@ -82,7 +93,7 @@ def retry_command(target: Target, as_json: bool) -> None:
     """Run failed and parked jobs again."""
     with target.open(consolidate=None) as memory:
         jobs = memory.retry()
-        _work_off(memory, "Retrying", _jobs_left)
+        check_failures(work_off(memory, "Retrying", _jobs_left))
         _report_queue(memory, as_json, {"retried": jobs}, f"Retried {counted(jobs, 'job')}.")
 
 
@@ -103,7 +114,7 @@ def consolidate_command(target: Target, model: str | None, as_json: bool) -> Non
     """
     with target.open(consolidate=True, extractor=model) as memory:
         turns = memory.consolidate(target.scope_if_named())
-        _work_off(memory, "Consolidating", lambda status: status.waiting_turns, turns)
+        check_failures(work_off(memory, "Consolidating", lambda status: status.waiting_turns, turns))
     report(as_json, {"turns": turns}, f"Consolidated {counted(turns, 'turn')}.")
 
 
@@ -118,7 +129,7 @@ def worker_command(target: Target, once: bool, as_json: bool) -> None:
     """
     if once:
         with target.open(consolidate=None) as memory:
-            _work_off(memory, "Working", _jobs_left)
+            check_failures(work_off(memory, "Working", _jobs_left))
             _report_queue(memory, as_json, {}, "Done.")
         return
     stop = threading.Event()
@@ -144,7 +155,7 @@ def reindex_command(target: Target, embeddings: str | None, as_json: bool) -> No
     """
     with target.open() as memory:
         memory.reindex(embeddings)
-        _work_off(memory, "Embedding", lambda status: status.unembedded)
+        check_failures(work_off(memory, "Embedding", lambda status: status.unembedded))
         status = memory.status()
     report(
         as_json,

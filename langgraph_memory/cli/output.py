@@ -102,7 +102,7 @@ def fields(values: Mapping[str, object]) -> None:
 
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """A bar on stderr, if that is a terminal. Yields `update(done, total=None)`; with no total, the bar pulses."""
+    """A bar on stderr, if that is a terminal. Yields `update(done, total=None, doing=None)`; with no total, it pulses."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -117,4 +117,4 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[..
         *columns, console=console, transient=True, redirect_stdout=False, disable=not sys.stderr.isatty()
     ) as bar:
         task = bar.add_task(one_line(description), total=total)
-        yield lambda done, total=None: bar.update(task, completed=done, total=total)
+        yield lambda done, total=None, doing=None: bar.update(task, completed=done, total=total, description=doing)

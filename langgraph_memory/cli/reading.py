@@ -12,13 +12,13 @@ import click
 
 from langgraph_memory.cli.options import KINDS, Command, Target, json_object, json_option, member_options, owner_options
 from langgraph_memory.cli.output import fields, note, one_line, say, say_json, table
-from langgraph_memory.errors import NotFoundError
+from langgraph_memory.errors import NotFoundError, UsageError
 
 if TYPE_CHECKING:
     from langgraph_memory.records import Record
 
 _SCREENFUL = 50
-_TEXT = 300
+_TEXT = 500
 
 
 def _selection(command: Command) -> Command:
@@ -31,6 +31,8 @@ def _selection(command: Command) -> Command:
     @wraps(command)
     def run(target: Target, kinds: Any, topic: str | None, tags: tuple[str, ...], where: Any, **rest: Any) -> None:
         labels = ({} if topic is None else {"topic": topic}) | ({"tags": {"$all": tags}} if tags else {})
+        if twice := labels.keys() & (where or {}):
+            raise UsageError(f"--filter and another option both name {twice.pop()!r}. Keep one of them.")
         command(target, kinds=kinds or None, filter=(where or {}) | labels, **rest)
 
     return run

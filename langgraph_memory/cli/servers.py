@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from langgraph_memory.cli.failures import needs_extra
-from langgraph_memory.cli.options import Target, member_options, owner_options
+from langgraph_memory.cli.options import Target, member_options
 from langgraph_memory.cli.output import say, say_json
+from langgraph_memory.errors import MissingExtraError
 
 
 def _launch(target: Target, prefix: str) -> dict[str, Any]:
@@ -48,8 +48,10 @@ def mcp_command(target: Target, prefix: str, add_to_gemini: bool, as_json: bool)
     Its tools search, fetch, save and forget. They also read the memories of each --team.
     """
     target.user_scope()
-    with needs_extra("The MCP server", "mcp"):
+    try:
         from langgraph_memory.mcp.server import build_server, server_name
+    except ImportError as error:  # not installed, or too old
+        raise MissingExtraError("The MCP server", "mcp") from error
 
     name = server_name(prefix)
     if as_json:
@@ -67,7 +69,7 @@ def mcp_command(target: Target, prefix: str, add_to_gemini: bool, as_json: bool)
 
 
 @click.command("ui")
-@owner_options
+@member_options
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free port.")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 def ui_command(target: Target, port: int, no_browser: bool) -> None:
@@ -75,8 +77,8 @@ def ui_command(target: Target, port: int, no_browser: bool) -> None:
 
     It listens on this machine only. With nobody named, it shows the whole store.
     """
-    with needs_extra("The inspector", "ui"):
-        from langgraph_memory.inspector import serve
+    from langgraph_memory.inspector import serve
 
+    scope, teams = target.scope_if_named(), target.teams if target.user else ()
     with target.open(background=None) as memory:
-        serve(memory, scope=target.scope_if_named(), port=port, open_browser=not no_browser)
+        serve(memory, scope=scope, team_ids=teams, port=port, open_browser=not no_browser)

@@ -88,7 +88,7 @@ def migrate_command(target: Target, postgres_url: str, chroma_url: str, as_json:
 
     Threads go too. Stop the app first; the folder is left as it is.
     """
-    with target.open() as memory, progress("Copying"):
-        memory.move_to(postgres_url, chroma_url)
+    with target.open() as memory, progress("Copying") as update:
+        memory.move_to(postgres_url, chroma_url, progress=lambda what, done, total: update(done, total, what))
     text = "Copied. Set LANGGRAPH_MEMORY_POSTGRES_URL and LANGGRAPH_MEMORY_CHROMA_URL to use the servers."
     report(as_json, {"migrated": memory.path}, text)

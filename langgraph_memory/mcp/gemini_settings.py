@@ -22,7 +22,6 @@ def add_server(file: Path, name: str, launch: dict[str, Any], variables: Iterabl
     text = file.read_bytes().decode("utf-8-sig") if file.exists() else ""
     if not _without_comments(text).strip():
         text = f"{text}\n{{}}\n".lstrip()
-    values = {(key,): value for key, value in launch.items()} | {("env", it): f"${it}" for it in variables}
     try:
         old = json.loads(_without_comments(text))
         kept = old.get("mcpServers", {}).get(name, {}).get("env", {}).keys()
@@ -30,9 +29,11 @@ def add_server(file: Path, name: str, launch: dict[str, Any], variables: Iterabl
         raise UsageError(f"{file} is not valid JSON, and was left alone: {error}.") from error
     except AttributeError as error:
         raise UsageError(f"{file} was left alone: the settings, mcpServers, {name} and env must be objects.") from error
-    for keys, value in values.items():
-        if keys[0] != "env" or keys[1] not in kept:
-            text = _set(text, ["mcpServers", name, *keys], value)
+    for key, value in launch.items():
+        text = _set(text, ["mcpServers", name, key], value)
+    for variable in variables:
+        if variable not in kept:
+            text = _set(text, ["mcpServers", name, "env", variable], f"${variable}")
     _replace(file.resolve(), text)
 
 

@@ -80,6 +80,7 @@ def test_a_mistyped_path_makes_no_store(cli, store, call):
         (["add", "x", "--ttl", "nan"], None, 2, "days"),
         (["add", "x", "--metadata", "[]"], None, 2, "JSON object"),
         (["search", "x", "--filter", '{"a": {"$in": 1}}'], None, 2, "$in"),
+        (["list", "--tag", "a", "--filter", '{"tags": "b"}'], None, 2, "both name"),
         (["search", "x", "--as-of", "May"], None, 2, "ISO 8601"),
         (["mcp", "--prefix", "a b"], None, 2, "prefix"),
     ],
@@ -141,7 +142,7 @@ def test_stored_text_cannot_command_a_terminal(cli):
             output = cli(*call, *who, *form, input="What is my name?").output
             assert "[bold red]x[/]" in output
             assert not re.search("[\x1b\x07\x9b\r\u202e]", output)
-    assert cli.texts("list", *who) == [f"My name is {HOSTILE}"]
+    assert cli.texts("list", *who, "--kind", "factual") == [f"My name is {HOSTILE}"]
 
 
 @pytest.mark.parametrize("columns", ["200", "60"])

@@ -34,6 +34,17 @@ def test_consolidate_reads_waiting_turns_when_asked(cli, store, gemini):
     assert cli.json("status")["waiting_turns"] == 1
 
 
+def test_consolidate_goes_on_to_the_end(cli, store, gemini, monkeypatch):
+    """It returns only when the last of many paced calls is done."""
+    monkeypatch.setenv("LANGGRAPH_MEMORY_BACKLOG_PER_MINUTE", "200")
+    gemini.replies = lambda request: FACT
+    with Memory(store, consolidate=False) as memory:
+        for number in range(8):
+            memory.for_user("ana").add_messages([{"role": "user", "content": "I keep bees."}], thread_id=str(number))
+    assert cli.json("consolidate") == {"turns": 8}
+    assert cli.json("status")["waiting_turns"] == 0
+
+
 def test_consolidate_needs_a_model(cli, store):
     """It says how to set one."""
     tell(store)
