@@ -31,18 +31,21 @@ def chat_server(memory: Memory, user_id: str, port: int = 0) -> LocalServer:
     async def chat(thread_id: str, text: str) -> AsyncIterator[dict[str, Any]]:
         """One turn, as events: `recalled`, `text`, `tool`, `report`, `remembered` and `error`."""
         try:
-            async for mode, item in graph.astream(
+            async for part in graph.astream(
                 {"messages": [{"role": "user", "content": text}]},
                 {"configurable": {"thread_id": thread_id}},
                 context={"user_id": user_id, "team_ids": [TEAM]},
                 stream_mode=["custom", "messages"],
+                version="v2",
             ):
-                if mode == "custom":
-                    yield item["langgraph_memory"]
-                elif isinstance(message := item[0], ToolMessage):
-                    yield {"tool": {"name": message.name, "result": message.text}}
-                elif isinstance(message, AIMessage):
-                    yield {"text": message.text}
+                if part["type"] == "custom":
+                    yield part["data"]["langgraph_memory"]
+                elif part["type"] == "messages":
+                    message, _ = part["data"]
+                    if isinstance(message, ToolMessage):
+                        yield {"tool": {"name": message.name, "result": message.text}}
+                    elif isinstance(message, AIMessage):
+                        yield {"text": message.text}
         except Exception as error:
             yield {"error": str(error) or type(error).__name__}
 

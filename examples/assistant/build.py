@@ -1,5 +1,7 @@
 """A personal assistant: `create_agent`, with memory as one middleware and a few more tools."""
 
+from typing import Any
+
 from langchain.agents import create_agent
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
@@ -15,7 +17,9 @@ What the user says is remembered for you, so save a memory only when asked to.
 When an approach clearly works or fails, record a lesson."""
 
 
-def build(memory: Memory, checkpointer: Checkpointer = None, store: BaseStore | None = None) -> CompiledStateGraph:
+def build(
+    memory: Memory, checkpointer: Checkpointer = None, store: BaseStore | None = None
+) -> CompiledStateGraph[Any, Any]:
     if memory.model is None:  # no key: the plain graph quotes what it recalled, and says that no model is set
         return memory.builder().compile(checkpointer, store=store)
     return create_agent(

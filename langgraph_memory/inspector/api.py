@@ -39,15 +39,15 @@ def _clip(text: str) -> str:
     return f"{text[:_PREVIEW]}…" if len(text) > _PREVIEW else text
 
 
-def _fields(item: Record | Event, *, whole: bool = False) -> Json:
-    text = item.text if whole else _clip(item.text)
+def _fields(item: Record | Event, text: str) -> Json:
     return {field.name: getattr(item, field.name) for field in fields(item)} | {"text": text}
 
 
 def _record(record: Record, *, whole: bool = False) -> Json:
     # Metadata goes as text, since JavaScript would round a long number.
     metadata = {k: v if isinstance(v, str) else orjson.dumps(v).decode() for k, v in record.metadata.items() if whole}
-    return _fields(record, whole=whole) | {"scope": record.scope.ids(), "metadata": metadata}
+    text = record.text if whole else _clip(record.excerpt or record.text)
+    return _fields(record, text) | {"scope": record.scope.ids(), "metadata": metadata}
 
 
 class Inspector:
@@ -86,7 +86,7 @@ class Inspector:
         record, history = handle.get(id), handle.history(id)
         if not history:
             raise NotFoundError(f"There is no memory {id!r} in this scope.")
-        events = [_fields(event) | {"sources": event.sources[-_PAGE:]} for event in history[-_PAGE:]]
+        events = [_fields(event, _clip(event.text)) | {"sources": event.sources[-_PAGE:]} for event in history[-_PAGE:]]
         sources = map(handle.get, {source for event in events for source in event["sources"]})
         return {
             "record": record and _record(record, whole=True),

@@ -58,8 +58,8 @@ def test_a_reply_streams_with_its_tools_and_later_facts(open_memory, visit):
     expect(page.get_by_role("button", name="Send")).to_be_disabled()
     may_finish.set()
     expect(page.locator(".reply > .text")).to_have_text([MARKUP])
-    expect(page.locator(".remembered .factual + bdi")).to_have_text("Lives in Kyoto")
-    expect(page.locator(".remembered .semantic + bdi")).to_contain_text("Ask for the date first")
+    expect(page.locator(".remembered .factual ~ bdi")).to_have_text("Lives in Kyoto")
+    expect(page.locator(".remembered .semantic ~ bdi")).to_contain_text("Ask for the date first")
     assert page.locator("main img, main script, main b").count() == 0
 
 

@@ -19,8 +19,8 @@ MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script
 
 
 @contextmanager
-def running(server):
-    thread = threading.Thread(target=server.run)
+def running(server, **options):
+    thread = threading.Thread(target=server.run, kwargs=options)
     thread.start()
     try:
         yield server.link

@@ -49,9 +49,10 @@ def test_a_teams_memory_is_read_only(bound):
 
 
 def test_a_long_text_is_cut_in_lists_only(aiko, bound):
-    """A list holds a preview, and the memory's own page has the whole text and exact metadata."""
-    record = aiko.add("長い文章。" * 2000, metadata={"order": 2**62 + 1})
+    """A list holds a preview, a search the part that matched, and its own page the whole text and exact metadata."""
+    record = aiko.add("長い文章。" * 2000 + "合言葉は山と川。", metadata={"order": 2**62 + 1})
     assert len(bound("browse", viewer=AIKO).json()["records"][0]["text"]) < 1000
+    assert "合言葉" in bound("search", viewer=AIKO, query="合言葉は山と川").json()["records"][0]["text"]
     shown = bound("show", viewer=AIKO, id=record.id).json()["record"]
     assert (shown["text"], shown["metadata"]) == (record.text, {"order": "4611686018427387905"})
 

@@ -2,13 +2,14 @@
 
 import re
 from itertools import combinations
+from queue import Queue
 
 import pytest
 from langgraph.store.base import PutOp
 
 from langgraph_memory import Scope
 from langgraph_memory.inspector.api import Inspector
-from tests.inspector.browsing import MARKUP, compose
+from tests.inspector.browsing import MARKUP, compose, running
 from tests.inspector.sample import HOME, MOVE, OLD_HOME, link
 from tests.support.extractor import extractor
 
@@ -195,6 +196,16 @@ def test_the_secret_stays_in_the_tab(page):
     other = page.context.new_page()
     other.goto(page.url)
     expect(other.get_by_role("alert")).to_have_text("Open the link that was printed in the terminal.")
+
+
+def test_the_private_file_leads_to_the_page(memory, browser, monkeypatch):
+    """The file that a browser is started with opens the inspector, secret and all."""
+    started = Queue()
+    monkeypatch.setattr("webbrowser.open", started.put)
+    with running(Inspector(memory).server(), open_browser=True), browser.new_context() as context:
+        page = context.new_page()
+        page.goto(started.get(timeout=30), wait_until="commit")
+        expect(page.locator("nav button")).to_have_count(4)
 
 
 def test_an_empty_store_says_so(memory, visit):

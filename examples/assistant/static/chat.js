@@ -43,7 +43,7 @@ async function send(text) {
   // The reply did not wait for the extractor, so its facts come afterwards.
   if (!turn_ids?.length) return;
   const { facts, problems } = await call("learned", { turn_ids }).catch((error) => ({ facts: [], problems: [error.message] }));
-  remembered.prepend(...facts.map(entry));
+  remembered.prepend(...facts.map((fact) => entry({ ...fact, speaker: "learned" })));
   aside.append(...problems.slice(-1).map(problem));
 }
 

@@ -1,33 +1,37 @@
 // Places a graph's nodes so that distances on the page follow distances along the edges (stress majorization).
 
-const EDGE = 150;
+const EDGE = 140;
+const LINE = 48;
 const ROUNDS = 150;
 const WIDER = 1.25; // names run sideways
 
-function hopsFrom(start, neighbours) {
-  const hops = new Map([[start, 0]]);
-  for (const [node, count] of hops) {
-    for (const next of neighbours.get(node)) if (!hops.has(next)) hops.set(next, count + 1);
+/** How far each connected name is along the edges. A busy node's edges are longer, to make room around it. */
+function distancesFrom(start, neighbours) {
+  const distances = new Map([[start, 0]]);
+  for (const [name, far] of distances) {
+    for (const next of neighbours.get(name)) {
+      const crowd = Math.max(neighbours.get(name).size, neighbours.get(next).size);
+      if (!distances.has(next)) distances.set(next, far + Math.max(1, Math.sqrt(crowd / 6)));
+    }
   }
-  return hops;
+  return distances;
 }
 
 /** Lays out one connected part, and gives its nodes with its width and height. */
-function place(names, neighbours) {
+function place(names, neighbours, widthOf) {
   const nodes = names.map((name, at) => {
     const [radius, angle] = [EDGE * Math.sqrt(at), 2.4 * at]; // a spiral start: the same graph gives the same picture
-    return { name, x: radius * Math.cos(angle), y: radius * Math.sin(angle), hops: hopsFrom(name, neighbours) };
+    const [x, y] = [radius * Math.cos(angle), radius * Math.sin(angle)];
+    return { name, x, y, width: widthOf(name), distances: distancesFrom(name, neighbours) };
   });
-  const busiest = Math.max(...names.map((name) => neighbours.get(name).size));
-  const length = EDGE * Math.max(1, Math.sqrt(busiest / 9));
   for (let round = 0; round < ROUNDS && nodes.length > 1; round++) {
     for (const node of nodes) {
       let [x, y, total] = [0, 0, 0];
       for (const other of nodes) {
         if (other === node) continue;
-        const hops = node.hops.get(other.name);
-        const [dx, dy, weight] = [node.x - other.x, node.y - other.y, 1 / hops ** 2];
-        const stretch = (length * hops ** 0.85) / (Math.sqrt(dx * dx + dy * dy) || 1);
+        const far = node.distances.get(other.name);
+        const [dx, dy, weight] = [node.x - other.x, node.y - other.y, 1 / far ** 2];
+        const stretch = (EDGE * far ** 0.85) / (Math.sqrt(dx * dx + dy * dy) || 1);
         x += weight * (other.x + dx * stretch);
         y += weight * (other.y + dy * stretch);
         total += weight;
@@ -36,9 +40,24 @@ function place(names, neighbours) {
     }
   }
   layFlat(nodes);
-  const [left, top] = [Math.min(...nodes.map(({ x }) => x)), Math.min(...nodes.map(({ y }) => y))];
-  for (const node of nodes) [node.x, node.y] = [(node.x - left) * WIDER, (node.y - top) / WIDER];
-  return { nodes, width: Math.max(...nodes.map(({ x }) => x)) + 200, height: Math.max(...nodes.map(({ y }) => y)) + 90 };
+  const usualWidth = nodes.reduce((sum, { width }) => sum + width, 0) / nodes.length;
+  const sideways = Math.max(WIDER, (usualWidth + 110) / EDGE);
+  for (const node of nodes) [node.x, node.y] = [node.x * sideways, node.y / WIDER];
+  separate(nodes);
+  const [left, top] = [Math.min(...nodes.map(({ x, width }) => x - width / 2)), Math.min(...nodes.map(({ y }) => y))];
+  for (const node of nodes) [node.x, node.y] = [node.x - left, node.y - top];
+  const width = Math.max(...nodes.map((node) => node.x + node.width / 2)) + 60;
+  return { nodes, width, height: Math.max(...nodes.map(({ y }) => y)) + 2 * LINE };
+}
+
+/** Moves each node down until it is clear of those above it. */
+function separate(nodes) {
+  const above = [];
+  for (const node of nodes.toSorted((a, b) => a.y - b.y)) {
+    const inTheWay = above.filter((other) => Math.abs(node.x - other.x) < (node.width + other.width) / 2 + 10);
+    node.y = Math.max(node.y, ...inTheWay.map(({ y }) => y + LINE));
+    above.push(node);
+  }
 }
 
 /** Turns the nodes so that their longest extent is level. */
@@ -50,8 +69,8 @@ function layFlat(nodes) {
   for (const node of nodes) [node.x, node.y] = [node.x * cos + node.y * sin, node.y * cos - node.x * sin];
 }
 
-/** A Map from each name to { x, y }. Parts that are not connected stand in rows, largest first. */
-export function layout(relations) {
+/** A Map from each name to { x, y, width }. Parts that are not connected stand in rows, largest first. */
+export function layout(relations, widthOf) {
   const neighbours = new Map(relations.flatMap(({ subject, object }) => [[subject, new Set()], [object, new Set()]]));
   for (const { subject, object } of relations) {
     neighbours.get(subject).add(object);
@@ -59,9 +78,9 @@ export function layout(relations) {
   }
   const parts = [];
   for (const unplaced = new Set(neighbours.keys()); unplaced.size; ) {
-    const names = [...hopsFrom(unplaced.values().next().value, neighbours).keys()];
+    const names = [...distancesFrom(unplaced.values().next().value, neighbours).keys()];
     for (const name of names) unplaced.delete(name);
-    parts.push(place(names, neighbours));
+    parts.push(place(names, neighbours, widthOf));
   }
   parts.sort((a, b) => b.nodes.length - a.nodes.length);
   const rowWidth = 1.5 * Math.sqrt(parts.reduce((area, part) => area + part.width * part.height, 0));
@@ -69,7 +88,7 @@ export function layout(relations) {
   let [left, top, bottom] = [0, 0, 0];
   for (const { nodes, width, height } of parts) {
     if (left > 0 && left + width > rowWidth) [left, top] = [0, bottom];
-    for (const { name, x, y } of nodes) placed.set(name, { x: left + x, y: top + y });
+    for (const node of nodes) placed.set(node.name, { x: left + node.x, y: top + node.y, width: node.width });
     [left, bottom] = [left + width, Math.max(bottom, top + height)];
   }
   return placed;

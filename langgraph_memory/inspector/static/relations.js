@@ -5,7 +5,7 @@ import { newestOnly, number, searchBox } from "./parts.js";
 import { fold } from "./scopes.js";
 import { t } from "./words.js";
 
-const DRAWN = 80;
+const DRAWN = 60;
 const LONGEST_LABEL = 22;
 const HEIGHT = 30;
 
@@ -49,8 +49,7 @@ function arrow(from, to, earlier) {
 }
 
 function picture(relations, open, focusOn) {
-  const nodes = layout(relations);
-  for (const [name, node] of nodes) node.width = widthOf(shorten(name)) + 22;
+  const nodes = layout(relations, (name) => widthOf(shorten(name)) + 22);
   const seen = new Map();
   const edges = relations.map(({ id, subject, relation, object }) => {
     const pair = JSON.stringify([subject, object].sort());
