@@ -1,0 +1,90 @@
+"""Gives each record of a source its place and its key in the store."""
+
+import sqlite3
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from langgraph_memory import clock
+from langgraph_memory.errors import UsageError
+from langgraph_memory.interchange.entries import Entry
+from langgraph_memory.interchange.placement import Placement
+from langgraph_memory.limits import MAX_PATH, check_size
+from langgraph_memory.retrieval.passages import draft, split
+from langgraph_memory.scopes import Scope, locate
+from langgraph_memory.storage.rows import Draft, Passage, Row
+from langgraph_memory.writing.ids import stable_id
+
+OWN_PART = 12
+"""A key begins with this many characters made from the record's id, and may go on with some made from its source."""
+_SOURCE_PART = 6
+
+
+@dataclass
+class Arrival:
+    """A memory that is ready to be compared with what the store has."""
+
+    space: str
+    rows: list[Row]
+    entry: Entry = field(repr=False)
+
+    @cached_property
+    def drafts(self) -> list[Draft]:
+        return [self._draft(row) for row in self.rows]
+
+    def _draft(self, row: Row) -> Draft:
+        if row.revision in self.entry.unindexed or not row.text:
+            return Draft(row, [])
+        return draft(row) if row.kind else Draft(row, [Passage(*span, b"") for span in split(row.text)])
+
+
+class Arrivals:
+    def __init__(self, source_name: str, placement: Placement) -> None:
+        self._tag, self._placement = stable_id(source_name)[:_SOURCE_PART], placement
+        self._seen = sqlite3.connect("")  # on disk, so that memory stays flat
+        self._seen.execute("CREATE TABLE seen (key INTEGER PRIMARY KEY, content, place)")
+
+    def close(self) -> None:
+        self._seen.close()
+
+    def admit(self, where: str, entry: Entry) -> Arrival | None:
+        """The entry with its namespace and key, or `None` if the source has said the same before."""
+        row, scope = entry.rows[-1], entry.owner and self._placement.scope(entry.owner)
+        namespace = ".".join(filter(None, (scope.path if scope else "", row.namespace)))
+        if not row.namespace and not (scope and scope.user_id):
+            namespace += ".factual"
+        space, located, kind = locate(namespace)
+        if located != scope or kind != row.kind:
+            raise UsageError("Its labels lead out of its scope, or do not fit its kind.")
+        key = row.key[:OWN_PART] + self._tag if entry.identity == "local" else row.key
+        check_size("The scope's ids with the memory's", len(f"{namespace}{key}".encode()), MAX_PATH, "bytes")
+        content = hash((row.text, row.metadata))
+        while earlier := self._earlier(hash((namespace, key)), content, where):
+            if earlier[0] == content:
+                return None
+            if entry.identity != "content":
+                raise UsageError(
+                    f"Its id is also that of {earlier[1]}. If it is no id, leave it out with --column id=."
+                )
+            key = stable_id(key, row.metadata)
+        changes: dict[str, Any] = {"namespace": namespace, "key": key, "id": row.id if key == row.key else key}
+        changes |= _standing(entry, scope, key) if scope else {}
+        changes |= {} if row.updated_at else {"updated_at": clock.now()}
+        return Arrival(space, [revision._replace(**changes) for revision in entry.rows], entry)
+
+    def _earlier(self, key: int, content: int, where: str) -> tuple[int, str] | None:
+        if self._seen.execute(
+            "INSERT OR IGNORE INTO seen VALUES (?, ?, ?)", (key, content, ascii(where)[1:-1])
+        ).rowcount:
+            return None
+        return tuple(self._seen.execute("SELECT content, place FROM seen WHERE key = ?", (key,)).fetchone())
+
+
+def _standing(entry: Entry, scope: Scope, key: str) -> dict[str, str | None]:
+    """Only what is shared has an author. A user's memory that goes to a team is erased with that user."""
+    row, owner = entry.rows[-1], entry.owner
+    if scope.user_id:
+        return {"layer": scope.layer, "author": None, "origin": None}
+    user = owner.user_id if owner else None
+    origin = f"{Scope(scope.tenant_id, user_id=user).space}.{key}" if user else row.origin
+    return {"pending": None, "author": user or row.author, "origin": origin}

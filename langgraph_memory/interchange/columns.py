@@ -1,0 +1,163 @@
+"""Makes a memory of a record with named fields: a table's row, a JSON object or a file's front matter."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime, time, timezone
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from langgraph_memory.errors import UsageError
+from langgraph_memory.interchange import flat
+from langgraph_memory.interchange.dates import Dates, stamp_of
+from langgraph_memory.interchange.entries import Entry, Unreadable, as_object, is_uuid, key_of, note, owner_of
+from langgraph_memory.interchange.options import Options
+from langgraph_memory.limits import MAX_ID, check_text
+from langgraph_memory.scopes import KINDS
+from langgraph_memory.writing.ids import stable_id
+
+_NAMES = {
+    "text": "text content body memory note fact markdown 本文 内容 テキスト メモ ノート notes description message",
+    "id": "id uuid noteid memoryid docid 番号",
+    "title": "title subject タイトル 件名 題名",
+    "topic": "topic トピック",
+    "tags": "tags tag labels keywords タグ",
+    "project": "project プロジェクト",
+    "author": "author 作成者 著者",
+    "kind": "kind",
+    "created_at": "createdat created createtime createddate datecreated date timestamp 作成日時 作成日 日時 日付",
+    "updated_at": "updatedat updated updatetime modified modifiedat lastmodified 更新日時 更新日",
+    "expires_at": "expiresat",
+    "user_id": "userid ユーザーid",
+    "team_id": "teamid",
+    "tenant_id": "tenantid",
+    "metadata": "metadata",
+}
+"""Each field with the column names that are taken for it, the likeliest first."""
+_LABELS = ("title", "topic", "project", "author")
+_TAG_GAP = re.compile(r"[,;|、，；\n]|\s+(?=#)")
+_NO_VALUE = ("null", "none", "nan", "nat", "n/a", "na", "#n/a", "-", "\\n")
+
+
+@lru_cache(maxsize=4096)
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+class Columns:
+    def __init__(self, options: Options) -> None:
+        if unknown := sorted(options.columns.keys() - _NAMES.keys()):
+            raise UsageError(f"{unknown[0]!r} is not a field to map a column to. Use one of: {', '.join(_NAMES)}.")
+        self._given, self._kind, self.dates = options.columns, options.kind, Dates(options)
+        self.match = lru_cache(maxsize=256)(self._match)
+
+    def _match(self, names: tuple[str, ...]) -> dict[str, str]:
+        """The column of each field. What the caller mapped comes first, and an empty name maps nothing."""
+        free = {_plain(name): name for name in reversed(names)}
+        found = {field: free[_plain(name)] for field, name in self._given.items() if name and _plain(name) in free}
+        free = {plain: name for plain, name in free.items() if name not in found.values()}
+        for field, usual in _NAMES.items():
+            if field not in self._given and (name := next((free[n] for n in usual.split() if n in free), None)):
+                found[field] = name
+        return found
+
+    def require(self, names: Iterable[str]) -> None:
+        """Stop unless a table with these columns has a text, and every column that the caller mapped."""
+        found = self.match(names := tuple(names))
+        listed = ", ".join(repr(name[:40]) for name in names[:30])
+        for field, name in self._given.items():
+            if name and field not in found:
+                raise Unreadable(f"There is no column {name!r}. The columns are: {listed}.")
+        if "text" not in found:
+            raise Unreadable(f"Name the column that holds the text, as --column text=NAME. The columns are: {listed}.")
+
+    def entry(self, record: Mapping[str, Any], *, id: Any = None, text: str | None = None) -> Entry:
+        """`id` serves if the record has none. With `text`, no field is taken for the text."""
+        if flat.is_ours(record):
+            return flat.from_fields(record if text is None else {**record, "text": text}, self.dates)
+        names = self.match(tuple(record))
+        rest = {name: value for name, value in record.items() if value not in (None, "")}
+        if text is not None:
+            names = {field: name for field, name in names.items() if field != "text"}
+        fields = {field: rest.pop(name) for field, name in names.items() if name in rest}
+        metadata = rest | self._labels(fields, names)
+        stamps = {}
+        for field in ("created_at", "updated_at", "expires_at"):
+            if _has_value(fields.get(field)):
+                moment = self.dates.read(fields[field])
+                metadata[names[field]], stamps[field] = _as_label(fields[field], moment), stamp_of(moment)
+        text = _text(fields.get("text", "") if text is None else text)
+        if _has_value(id := fields.get("id", id)):
+            id = _id(id)
+            key, local = key_of(id), not is_uuid(id)
+            metadata |= {"source_id": id} if local else {}
+        else:
+            key, local = stable_id(text, stamps.get("created_at")), None
+        kind = fields.get("kind")
+        row = note(
+            key,
+            text,
+            metadata,
+            kind=self._kind or (kind if kind in KINDS else "semantic"),
+            created=stamps.get("created_at"),
+            updated=stamps.get("updated_at"),
+            expires_at=stamps.get("expires_at"),
+            author=check_text("The author", author, MAX_ID)
+            if isinstance(author := metadata.get("author"), str)
+            else None,
+        )
+        ids = {field: _id(fields[field]) for field in ("tenant_id", "team_id", "user_id") if field in fields}
+        return Entry(owner_of(**ids), [row], "content" if local is None else "local" if local else "global")
+
+    def _labels(self, fields: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+        labels = {}
+        if "metadata" in fields:
+            try:
+                labels = dict(as_object("metadata", fields["metadata"]))
+            except UsageError:
+                labels = {names["metadata"]: fields["metadata"]}
+        for field in _LABELS:
+            if value := fields.get(field):
+                labels[field] = str(value).strip() if isinstance(value, (str, int, float)) else value
+        if "tags" in fields:
+            labels["tags"] = split_tags(fields["tags"])
+        if "kind" in fields and fields["kind"] not in KINDS:
+            labels[names["kind"]] = fields["kind"]
+        return labels
+
+
+def split_tags(value: Any) -> list[Any]:
+    """Tags from a list, from a list written out as JSON or Python, or from text with separators."""
+    if isinstance(value, str):
+        if (value := value.strip()).startswith("[") and value.endswith("]"):
+            with suppress(orjson.JSONDecodeError):
+                return split_tags(orjson.loads(value))
+            value = [tag.strip(" '\"") for tag in value[1:-1].split(",")]
+        else:
+            value = [tag.strip().removeprefix("#") for tag in _TAG_GAP.split(value)]
+    tags = value if isinstance(value, list) else [value]
+    return [tag if isinstance(tag, (dict, list)) else str(tag).strip() for tag in tags if tag not in (None, "")]
+
+
+def _as_label(written: Any, moment: datetime) -> str:
+    """A day stays a day, and a time is given in UTC, so that filters can compare them as text."""
+    is_day = moment.time() == time() and ":" not in str(written)
+    return (moment.date() if is_day else moment.astimezone(timezone.utc)).isoformat()
+
+
+def _has_value(value: Any) -> bool:
+    return value is not None and str(value).strip().lower() not in ("", *_NO_VALUE)
+
+
+def _id(value: Any) -> str:
+    """A spreadsheet or pandas may have turned 7 into 7.0. MongoDB wraps an id in an object."""
+    if isinstance(value, (dict, list)):
+        return orjson.dumps(value).decode()
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+
+
+def _text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) else value

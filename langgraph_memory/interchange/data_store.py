@@ -1,0 +1,87 @@
+"""One Agent Search data store, on Google's own client. Documents cross this boundary as plain JSON objects."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+import orjson
+
+from langgraph_memory.errors import MissingExtraError, OperationError, UsageError
+
+_NAME = re.compile(
+    r"(?:(?P<emulator>http://(?:127\.0\.0\.1|localhost):\d+)/)?"
+    r"(?P<name>projects/[\w.:-]+/locations/(?P<location>[a-z0-9-]+)/(?:collections/[\w-]+/)?dataStores/[\w-]+)"
+)
+_CALL_SECONDS = 60.0
+_IMPORT_SECONDS = 900.0
+
+
+class DataStore:
+    """A name that begins with a loopback address, such as `http://127.0.0.1:8080/`, is used without credentials."""
+
+    def __init__(self, name: str) -> None:
+        if not (parts := _NAME.fullmatch(name)):
+            raise UsageError(
+                f"{name!r} is not a data store. Give its full name: "
+                "projects/PROJECT/locations/global/collections/default_collection/dataStores/STORE."
+            )
+        if not (find_spec("google.cloud") and find_spec("google.cloud.discoveryengine_v1")):
+            raise MissingExtraError("Agent Search", "agent-search")
+        self._name, self._emulator = parts["name"], parts["emulator"]
+        self._branch = f"{self._name}/branches/default_branch"
+        region = "" if parts["location"] == "global" else f"{parts['location']}-"
+        self.endpoint = self._emulator or f"{region}discoveryengine.googleapis.com"
+
+    @cached_property
+    def _api(self) -> Any:
+        from google.cloud import discoveryengine_v1
+
+        return discoveryengine_v1
+
+    def _client(self, kind: Any) -> Any:
+        from google.auth.credentials import AnonymousCredentials
+
+        credentials = AnonymousCredentials() if self._emulator else None  # type: ignore[no-untyped-call]
+        return kind(credentials=credentials, transport="rest", client_options={"api_endpoint": self.endpoint})
+
+    @cached_property
+    def _documents(self) -> Any:
+        return self._client(self._api.DocumentServiceClient)
+
+    @cached_property
+    def _searches(self) -> Any:
+        return self._client(self._api.SearchServiceClient)
+
+    def _plain(self, document: Any) -> dict[str, Any]:
+        return dict(orjson.loads(self._api.Document.to_json(document)))
+
+    def search(self, query: str, filter: str, limit: int, seconds: float) -> list[dict[str, Any]]:
+        request = {"serving_config": f"{self._name}/servingConfigs/default_search", "query": query, "filter": filter}
+        page = self._searches.search(request | {"page_size": limit}, timeout=seconds, retry=None)
+        # Iterating the pager itself would fetch every page.
+        return [
+            self._plain(result.document) | {"id": result.id or result.document.id} for result in page.results[:limit]
+        ]
+
+    def get(self, id: str, seconds: float) -> dict[str, Any]:
+        name = f"{self._branch}/documents/{id}"
+        return self._plain(self._documents.get_document(name=name, timeout=seconds, retry=None))
+
+    def documents(self) -> Iterator[dict[str, Any]]:
+        request = {"parent": self._branch, "page_size": 1000}
+        return map(self._plain, self._documents.list_documents(request, timeout=_CALL_SECONDS))
+
+    def upsert(self, documents: Sequence[dict[str, Any]]) -> None:
+        source = {"documents": [self._api.Document.from_json(orjson.dumps(item).decode()) for item in documents]}
+        request = {"parent": self._branch, "inline_source": source, "reconciliation_mode": "INCREMENTAL"}
+        operation = self._documents.import_documents(request, timeout=_CALL_SECONDS)
+        if refused := operation.result(timeout=_IMPORT_SECONDS).error_samples:  # the operation itself ends well
+            raise OperationError(
+                f"Agent Search refused documents: {refused[0].message} "
+                "A data store for structured data needs --structured, and any other does not."
+            )
+
+    def delete(self, id: str) -> None:
+        self._documents.delete_document(name=f"{self._branch}/documents/{id}", timeout=_CALL_SECONDS)

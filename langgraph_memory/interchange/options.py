@@ -1,0 +1,26 @@
+"""How a source is to be read."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Literal
+
+from langgraph_memory.scopes import Kind
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `Transfers.import_from`."""
+
+    kind: Kind | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    table: str | None = None
+    query: str | None = None
+    encoding: str | None = None
+    date_order: DateOrder | None = None
+    timezone: str | None = None
+    history: str | PathLike[str] | None = None
+    namespace: str | None = None
+    threads: Collection[str] | None = None
