@@ -12,9 +12,10 @@ from langgraph_memory.context.forgotten import Forgotten
 from langgraph_memory.context.references import Shown
 from langgraph_memory.context.steps import tokens_in
 from langgraph_memory.context.thread import ThreadView, asked_at
+from langgraph_memory.context.withholding import withhold
 from langgraph_memory.limits import MAX_ID, MAX_TEXT
 from langgraph_memory.messages import is_ours, note_on, role_of, text_of
-from langgraph_memory.storage.ledger import Transaction, batches
+from langgraph_memory.storage.ledger import Transaction
 from langgraph_memory.storage.rows import Draft, Row
 from langgraph_memory.storage.schema import records
 from langgraph_memory.writing.echoes import content_words
@@ -25,6 +26,7 @@ from langgraph_memory.writing.turns import Turn
 from langgraph_memory.writing.writer import new_row
 
 _LESSON_LENGTH = 300
+_LONGEST_STRIDE = 500
 _STORED = select(records.c.id).where(
     records.c.space_id == bindparam("space"), records.c.id.in_(bindparam("ids", expanding=True))
 )
@@ -83,24 +85,15 @@ def _save(view: ThreadView, drafts: Sequence[Draft], shown: Sequence[Shown]) -> 
 
 def _unstored(view: ThreadView) -> list[BaseMessage]:
     floor = view.position("floor") or 0
-    start = newest = max(view.newest or 0, floor)
-    latest, reach_back, rerun = list(view.messages[newest:]), 2, False
-    while view.space:  # back to the last message that is stored, in ever longer strides
-        begin = max(floor, start - reach_back)
-        ids = [view.record_id(message) for message in view.messages[begin : start + 1]]
-        stored = {
-            id_ for part in batches(ids) for (id_,) in view.engine.ledger.fetch(_STORED, space=view.space.id, ids=part)
-        }
-        last = max((at for at, id_ in enumerate(ids, begin) if id_ in stored), default=None)
-        start, reach_back, rerun = begin if last is None else last + 1, reach_back * 4, last == newest
-        if last is not None or begin == floor:
-            break
-    missed = view.messages[start if view.space else floor : newest]
-    if not (view.space and (rerun or any(message.content and not is_ours(message) for message in missed))):
+    newest = max(view.newest or 0, floor)
+    start = _after_last_stored(view, floor, newest)
+    missed, latest = view.messages[start:newest], list(view.messages[newest:])
+    rerun = start > newest
+    if view.space is None or not (rerun or any(message.content and not is_ours(message) for message in missed)):
         return [*missed, *latest]
     # A client that sends its whole history each turn gives the same messages new ids, and so does a replay.
     rows = view.engine.ledger.rows(records.c.space_id == view.space.id, records.c.thread_id == view.thread_id)
-    asked = max((row.seq or 0 for row in rows if row.id == view.record_id(latest[0])), default=0) if rerun else 0
+    asked = max((row.seq or 0 for row in rows if rerun and row.id == view.record_id(latest[0])), default=0)
     said = {row.text: row.id for row in rows if row.form == "turn" and (row.seq or 0) > asked}
 
     def is_new(message: BaseMessage) -> bool:
@@ -109,7 +102,23 @@ def _unstored(view: ThreadView) -> list[BaseMessage]:
 
     if rerun:
         return [latest[0], *filter(is_new, latest[1:])]
-    return [*(message for message in missed if is_new(message) and not view.is_forgotten(message)), *latest]
+    while start > floor and role_of(view.messages[start]) != "user":  # a reply is judged by what its question saw
+        start -= 1
+    steps = withhold(view, view.read(view.messages[start:newest]), exposed=False)
+    allowed = (message for step in steps for message in step.messages)
+    return [*filter(is_new, allowed), *latest]
+
+
+def _after_last_stored(view: ThreadView, floor: int, newest: int) -> int:
+    """It looks back from the newest question in ever longer strides."""
+    stop, stride = newest + 1, 3
+    while view.space and stop > floor:
+        start = max(floor, stop - stride)
+        ids = [view.record_id(message) for message in view.messages[start:stop]]
+        if stored := {id_ for (id_,) in view.engine.ledger.fetch(_STORED, space=view.space.id, ids=ids)}:
+            return 1 + max(at for at, id_ in enumerate(ids, start) if id_ in stored)
+        stop, stride = start, min(4 * stride, _LONGEST_STRIDE)
+    return floor
 
 
 def _measures(message: BaseMessage, began: int | None) -> dict[str, Any]:

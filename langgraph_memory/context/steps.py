@@ -7,7 +7,7 @@ from functools import lru_cache
 from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 
 from langgraph_memory.context.references import NO_BLOCK, Block
-from langgraph_memory.messages import role_of, text_of
+from langgraph_memory.messages import role_of, text_of, with_note
 from langgraph_memory.retrieval.passages import split
 from langgraph_memory.retrieval.terms import keywords
 from langgraph_memory.retrieval.tokens import count_tokens
@@ -74,7 +74,8 @@ def into_steps(messages: Iterable[BaseMessage]) -> list[Step]:
             steps.append(step := Step([message], role == "user"))
             for call in calls:
                 open_calls[call["id"]] = step, len(step.messages)
-                step.messages.append(ToolMessage(NO_RESULT, tool_call_id=call["id"] or "", name=call["name"]))
+                missing = ToolMessage(NO_RESULT, tool_call_id=call["id"] or "", name=call["name"])
+                step.messages.append(with_note(missing, made=True))
     return steps
 
 

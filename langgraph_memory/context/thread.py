@@ -1,6 +1,6 @@
 """One thread as one caller may see it at this moment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any
@@ -10,6 +10,7 @@ from sqlalchemy import bindparam, select
 
 from langgraph_memory.context.forgotten import Forgotten
 from langgraph_memory.context.references import Block, Blocks
+from langgraph_memory.context.steps import Step, into_steps
 from langgraph_memory.engine import Engine
 from langgraph_memory.errors import AccessError
 from langgraph_memory.messages import note_on, role_of, text_of
@@ -118,6 +119,16 @@ class ThreadView:
 
     def block(self, references: Any) -> Block:
         return self._views.blocks.resolve(self.reach, self.spaces, references, self._standing)
+
+    def read(self, messages: Iterable[BaseMessage]) -> list[Step]:
+        """The messages as steps, with the memories that each was shown."""
+        steps = into_steps(messages)
+        for step in steps:
+            if step.from_user:
+                step.block = self.block(note_on(step.messages[0]).get("memories"))
+            elif len(step.messages) > 1:
+                step.fetched = [self.block(note_on(result).get("memories")) for result in step.messages[1:]]
+        return steps
 
     def current(self, id: str) -> Row | None:
         row = self.engine.ledger.latest(self.space.id, [id]).get(id) if self.space else None

@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from langgraph_memory.context.capture import capture
 from langgraph_memory.context.references import NO_BLOCK, Shown, refer
-from langgraph_memory.context.steps import Step, abridge, into_steps, surround, tokens_in
+from langgraph_memory.context.steps import Step, abridge, surround, tokens_in
 from langgraph_memory.context.thread import ThreadView
 from langgraph_memory.context.withholding import WITHHELD, withhold
 from langgraph_memory.messages import is_ours, note_on, role_of, text_of
@@ -64,12 +64,7 @@ class Window:
         view, opener = self._view, start
         while self._floor < opener < len(view.messages) and role_of(view.messages[opener]) != "user":
             opener -= 1
-        steps = into_steps(filter(self._belongs, [*view.messages[opener:start][:1], *view.messages[start:]]))
-        for step in steps:
-            first = step.messages[0]
-            if step.from_user and not (self._recalling and first is view.question):
-                step.block = view.block(note_on(first).get("memories"))
-            step.fetched = [view.block(note_on(result).get("memories")) for result in step.messages[1:]]
+        steps = view.read(filter(self._belongs, [*view.messages[opener:start][:1], *view.messages[start:]]))
         if any(space.retracted for space in view.spaces) or any(step.block.traceless for step in steps):
             steps = list(withhold(view, steps, exposed=self.compacted))
         question, plans = None, view.notes.get("plans")
@@ -77,6 +72,7 @@ class Window:
             first = step.messages[0]
             if step.from_user:
                 question = first
+                step.block = NO_BLOCK if self._recalling and first is view.question else step.block
             elif step.fetched:
                 self._fit_results(step, text_of(question.content) if question else "")
             elif role_of(first) == "system":  # Gemini takes one system message, at the start

@@ -6,7 +6,7 @@ from langchain_core.messages import AIMessage
 
 from langgraph_memory.context.steps import Step, arguments, calls_of
 from langgraph_memory.context.thread import ThreadView, asked_at
-from langgraph_memory.messages import text_of
+from langgraph_memory.messages import text_of, with_note
 
 WITHHELD = "[Left out: it held something that has since been forgotten.]"
 
@@ -26,7 +26,7 @@ def withhold(view: ThreadView, steps: Iterable[Step], *, exposed: bool) -> Itera
         elif not (dropping or under_way):
             forgotten = any(map(view.is_forgotten, step.messages))
             if forgotten or (exposed and _may_repeat(view, step, written_at, traceless=traceless)):
-                step, exposed = Step([AIMessage(WITHHELD, id=first.id)], from_user=False), True
+                step, exposed = Step([with_note(AIMessage(WITHHELD, id=first.id), made=True)], from_user=False), True
         exposed = exposed or dropping or not all(block.whole for block in (step.block, *step.fetched))
         if not dropping:
             yield step

@@ -22,6 +22,7 @@ from langgraph_memory.context.thread import ThreadView, ThreadViews
 from langgraph_memory.context.window import Window
 from langgraph_memory.engine import Engine
 from langgraph_memory.errors import UsageError
+from langgraph_memory.graph.channel import replacing
 from langgraph_memory.graph.identity import RUNTIME, require_identity
 from langgraph_memory.limits import MAX_TEXT, check_size
 from langgraph_memory.messages import NOTE, is_ours, note_on, text_of, with_note
@@ -50,7 +51,7 @@ def _messages(state: Any) -> list[BaseMessage]:
     given = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", state)
     if not given:
         raise UsageError("The state has no messages. Start a run with input such as {'messages': 'Hello'}.")
-    if isinstance(given, list) and isinstance(given[0], BaseMessage) and isinstance(given[-1], BaseMessage):
+    if isinstance(given, list) and all(issubclass(kind, BaseMessage) for kind in set(map(type, given))):
         return given
     return convert_to_messages(given if isinstance(given, list) else [given])
 
@@ -144,11 +145,6 @@ class Turns:
             return {"recalled": []}
         text, settings = text_of(question.content), self._engine.settings
         check_size("The message", len(text), MAX_TEXT)
-        if question.id is None and config.get("metadata", {}).get("langgraph_node") == "recall":
-            raise UsageError(
-                "The state's messages have no ids. Base it on MemoryState or MessagesState, "
-                "or declare `messages: Annotated[list, add_messages]`."
-            )
         if note_on(question).get("for") == (asked := stable_id(view.thread_id, question.id, text)[:6]):
             return {}
         note: dict[str, Any] = {"for": asked, "at": clock.now()}
@@ -163,9 +159,7 @@ class Turns:
             note["versions"] = versions_of(view)
         noted, recalled = with_note(question, **note), [_describe(hit) for hit in hits]
         announce(config, recalled=recalled)
-        # Outside a graph there are no ids to merge by, so the caller gets the whole list back.
-        messages = [noted] if question.id else [noted if each is question else each for each in view.messages]
-        return {"messages": messages, "recalled": recalled}
+        return {"messages": replacing(view.messages, question, noted, config), "recalled": recalled}
 
     def call(
         self,
