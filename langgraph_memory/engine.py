@@ -121,7 +121,7 @@ class Engine:
         return {kind for kind in DELAYS if kind != "embed" or self.vectorizer.ready()}
 
     def _owed(self) -> set[JobKind]:
-        """What `close` waits for. An erasure is always completed; else a short run spares the second Chroma loads in."""
+        """What `close` waits for. Chroma takes a second to load, which a short run spends only on an erasure."""
         owed: set[JobKind] = {"index", "purge"} if WHOLE_STORE in self.worker.touched else set()
         if self.settings.background:
             owed |= self._doable() - (set() if self.index.session.connected else {"index"})

@@ -21,7 +21,7 @@ Progress = Callable[[str, int, int], None]
 
 _MOVE_ID = "move_id"
 _MOVED = "moved"
-"""In the target's meta table: the source's `_MOVE_ID` and path, and the last line of the audit log that came with it."""
+"""In the target's meta table: the source's `_MOVE_ID` and path, and how far the copied audit log went."""
 _PAGE = 1000
 
 

@@ -47,7 +47,7 @@ def _postgres_engine(url: str) -> Engine:
     if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
         raise UsageError("postgres_url must look like postgresql://user:password@host:5432/database.")
     try:
-        return create_engine(
+        engine = create_engine(
             parsed.set(drivername="postgresql+psycopg"),
             connect_args={"connect_timeout": 10, "tcp_user_timeout": 30_000},
             execution_options={"schema_translate_map": {None: POSTGRES_SCHEMA}},
@@ -59,6 +59,15 @@ def _postgres_engine(url: str) -> Engine:
         )
     except ImportError as error:
         raise MissingExtraError("Postgres", "postgres") from error
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # Every statement is written for an index. While statistics lag behind a load, Postgres would scan instead.
+        for setting in ("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"):
+            connection.execute(f"SET {setting} = off")
+        connection.commit()
+
+    return engine
 
 
 class Database(forks.ForkAware):

@@ -85,7 +85,7 @@ def _spaces_of(transaction: Transaction, scope: Scope) -> list[Space]:
 
 
 def _rows_of(transaction: Transaction, scope: Scope) -> Condition:
-    """Which rows of its spaces are the scope's. A thread's are those said in it, and those of any agent's part in it."""
+    """Which rows of its spaces are the scope's. A thread's are those said or kept in it, with whichever agent."""
     if not scope.layer:
         return true()
     inside = under(records.c.namespace, scope.across_threads.path)

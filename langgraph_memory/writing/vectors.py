@@ -69,8 +69,11 @@ class _Packed(bytes):
 
 
 def _texts(ledger: Ledger, parts: Sequence[Any]) -> list[str]:
-    before = turns_before(ledger, {part.pk for part in parts if part.seq})
-    return [embedding_text(Row(*part[4:]), part.start, part.stop, before.get(part.pk)) for part in parts]
+    rows = [Row(*part[4:]) for part in parts]
+    turns = {(row.thread_id, row.seq): row for row in rows if row.seq and row.state == "current"}
+    at_hand = {row.pk: turns.get((row.thread_id, row.seq - 1)) for row in rows if row.seq and row.seq > 1}
+    before = at_hand | turns_before(ledger, [pk for pk, turn in at_hand.items() if turn is None])
+    return [embedding_text(row, part[1], part[2], before.get(row.pk)) for row, part in zip(rows, parts, strict=True)]
 
 
 class Vectorizer:
