@@ -27,7 +27,7 @@ JAPANESE = (
 ENGLISH = (
     ["payments", "search", "login", "stock", "shipping", "alerts", "billing", "metrics"],
     ["pool limit", "cache lifetime", "retry interval", "batch size", "timeout"],
-    "Changed the {1} of the {0} service to {2}, so that incident {3} cannot recur. Next week's load test will check it.",
+    "Set the {1} of the {0} service to {2}, so that incident {3} cannot recur. A load test will check it next week.",
 )
 
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from langgraph_memory.cli.jobs import work_off
 from langgraph_memory.cli.options import KINDS, Target, json_option, owner_options
 from langgraph_memory.cli.output import counted, note, one_line, progress, report
-from langgraph_memory.errors import OperationError
+from langgraph_memory.errors import OperationError, UsageError
 
 if TYPE_CHECKING:
     from langgraph_memory.interchange.report import ImportReport
@@ -18,7 +22,6 @@ if TYPE_CHECKING:
 _WRITTEN = ["jsonl", "csv", "markdown", "discovery-engine"]
 _READ = [*_WRITTEN, "json", "sqlite", "mem0", "memory-bank", "cosmos"]
 _OWNERS_LISTED = 10
-_POLL_SECONDS = 0.2
 
 _structured = click.option("--structured", is_flag=True, help="For a data store without content: text as a field.")
 
@@ -55,7 +58,7 @@ def import_command(target: Target, source: Path, as_json: bool, wait: bool, dry_
     Run it again to pick up changes, or to go on after an interruption. The exit status is 1 if any record was bad.
     """
     named = target.scope_if_named()
-    with target.open(create=True, background=wait and not dry_run) as memory:
+    with _open(target, dry_run=dry_run) as memory:
         with progress(f"Importing {source.name}") as update:
             outcome = memory.import_from(
                 source,
@@ -76,6 +79,19 @@ def import_command(target: Target, source: Path, as_json: bool, wait: bool, dry_
         raise SystemExit(1)
 
 
+@contextmanager
+def _open(target: Target, *, dry_run: bool) -> Iterator[Memory]:
+    """Nothing is embedded until all is stored. A dry run with no store yet compares with a temporary one."""
+    with ExitStack() as stack:
+        try:
+            memory = target.open(create=not dry_run)
+        except UsageError:
+            if not dry_run:
+                raise
+            memory = Target(stack.enter_context(TemporaryDirectory())).open(create=True)
+        yield stack.enter_context(memory)
+
+
 def _summary(outcome: ImportReport, dry_run: bool) -> str:
     lines = [f"{'Dry run of' if dry_run else 'Imported'} {outcome.format}: {outcome}."]
     for scope, count in outcome.scopes.most_common(_OWNERS_LISTED):
@@ -87,19 +103,12 @@ def _summary(outcome: ImportReport, dry_run: bool) -> str:
 
 
 def _wait_for_vectors(memory: Memory) -> None:
-    total = memory.status().unembedded
-    with progress("Embedding", total) as update:
-        while True:
-            failures = memory.flush(timeout=_POLL_SECONDS)
-            left = memory.status().unembedded
-            update(max(0, total - left))
-            failed = [failure.error for failure in failures if failure.job == "embed"]
-            if failed or not left or not any(failure.job == "flush" for failure in failures):
-                break
-    if left:
+    failures = work_off(memory, "Embedding", lambda status: status.unembedded)
+    if left := memory.status().unembedded:
+        cause = next((f" {failure.error}" for failure in failures if failure.job == "embed"), "")
         raise OperationError(
-            f"The records are stored and found by keywords, but {counted(left, 'passage')} could not be embedded. "
-            f"{''.join(failed[:1])} Run `langgraph-memory retry` once the embedder works."
+            f"The records are stored and found by keywords, but {counted(left, 'passage')} could not be embedded."
+            f"{cause} Run `langgraph-memory retry` once the embedder works."
         )
 
 

@@ -16,7 +16,7 @@ from langgraph_memory.interchange import discovery
 from langgraph_memory.interchange.columns import Columns
 from langgraph_memory.interchange.data_store import DataStore
 from langgraph_memory.interchange.discovery import MARK, MARK_FIELD, SCOPE_FIELD, data_of, scope_token
-from langgraph_memory.interchange.entries import Owner, present
+from langgraph_memory.interchange.entries import Owner, present, snake
 from langgraph_memory.interchange.exporter import current_rows, log_export
 from langgraph_memory.interchange.options import Options
 from langgraph_memory.models.deadline import within
@@ -83,6 +83,7 @@ class _Layer:
         if time.monotonic() < self._resting_until:
             return []
         try:
+            self._store.load()
             return within(self._seconds, lambda: self._find(reach, query))
         except Exception as error:
             self._resting_until = time.monotonic() + _REST_AFTER_FAILURE
@@ -130,8 +131,7 @@ class _Layer:
             scope = scopes.get(str(data.get(SCOPE_FIELD)))
             return scope is not None and not self._known_here(scope, data)
         # Another tool's document is everyone's, unless it names an owner.
-        columns = self._columns.match(tuple(data))
-        named = present({field: data[columns[field]] for field in Owner._fields if field in columns})
+        named = present(snake("structData", data), *Owner._fields)
         return any(named.items() <= scope.ids().items() for scope in scopes.values())
 
     def _known_here(self, scope: Scope, data: dict[str, Any]) -> bool:

@@ -1,13 +1,12 @@
 """Gives each record of a source its place and its key in the store."""
 
 import sqlite3
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 from langgraph_memory import clock
 from langgraph_memory.errors import UsageError
-from langgraph_memory.interchange.entries import Entry
+from langgraph_memory.interchange.entries import Entry, Identity
 from langgraph_memory.interchange.placement import Placement
 from langgraph_memory.limits import MAX_PATH, check_size
 from langgraph_memory.retrieval.passages import draft, split
@@ -20,20 +19,25 @@ OWN_PART = 12
 _SOURCE_PART = 6
 
 
-@dataclass
+@dataclass(slots=True)
 class Arrival:
     """A memory that is ready to be compared with what the store has."""
 
     space: str
     rows: list[Row]
-    entry: Entry = field(repr=False)
+    changed_at: int
+    """When it last changed, or 0 if the source does not say."""
+    identity: Identity
+    unindexed: tuple[int, ...]
+    _drafts: list[Draft] | None = None
 
-    @cached_property
+    @property
     def drafts(self) -> list[Draft]:
-        return [self._draft(row) for row in self.rows]
+        self._drafts = self._drafts or [self._draft(row) for row in self.rows]
+        return self._drafts
 
     def _draft(self, row: Row) -> Draft:
-        if row.revision in self.entry.unindexed or not row.text:
+        if row.revision in self.unindexed or not row.text:
             return Draft(row, [])
         return draft(row) if row.kind else Draft(row, [Passage(*span, b"") for span in split(row.text)])
 
@@ -70,7 +74,8 @@ class Arrivals:
         changes: dict[str, Any] = {"namespace": namespace, "key": key, "id": row.id if key == row.key else key}
         changes |= _standing(entry, scope, key) if scope else {}
         changes |= {} if row.updated_at else {"updated_at": clock.now()}
-        return Arrival(space, [revision._replace(**changes) for revision in entry.rows], entry)
+        rows = [revision._replace(**changes) for revision in entry.rows]
+        return Arrival(space, rows, row.updated_at, entry.identity, entry.unindexed)
 
     def _earlier(self, key: int, content: int, where: str) -> tuple[int, str] | None:
         if self._seen.execute(
@@ -85,6 +90,10 @@ def _standing(entry: Entry, scope: Scope, key: str) -> dict[str, str | None]:
     row, owner = entry.rows[-1], entry.owner
     if scope.user_id:
         return {"layer": scope.layer, "author": None, "origin": None}
-    user = owner.user_id if owner else None
-    origin = f"{Scope(scope.tenant_id, user_id=user).space}.{key}" if user else row.origin
+    user, origin = owner.user_id if owner else None, row.origin
+    if user:
+        origin = f"{Scope(scope.tenant_id, user_id=user).space}.{key}"
+    elif origin and row.author and owner:  # the author moves with the team, into whatever tenant
+        old, new = (Scope(tenant, user_id=row.author).space for tenant in (owner.tenant_id, scope.tenant_id))
+        origin = new + origin.removeprefix(old)
     return {"pending": None, "author": user or row.author, "origin": origin}

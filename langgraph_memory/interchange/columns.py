@@ -15,13 +15,13 @@ from langgraph_memory.interchange import flat
 from langgraph_memory.interchange.dates import Dates, stamp_of
 from langgraph_memory.interchange.entries import Entry, Unreadable, as_object, is_uuid, key_of, note, owner_of
 from langgraph_memory.interchange.options import Options
-from langgraph_memory.limits import MAX_ID, check_text
+from langgraph_memory.limits import MAX_ID, check_text, to_json
 from langgraph_memory.scopes import KINDS
 from langgraph_memory.writing.ids import stable_id
 
 _NAMES = {
     "text": "text content body memory note fact markdown 本文 内容 テキスト メモ ノート notes description message",
-    "id": "id uuid noteid memoryid docid 番号",
+    "id": "id uuid noteid memoryid docid",
     "title": "title subject タイトル 件名 題名",
     "topic": "topic トピック",
     "tags": "tags tag labels keywords タグ",
@@ -32,7 +32,7 @@ _NAMES = {
     "updated_at": "updatedat updated updatetime modified modifiedat lastmodified 更新日時 更新日",
     "expires_at": "expiresat",
     "user_id": "userid ユーザーid",
-    "team_id": "teamid",
+    "team_id": "",  # a table's team is often just a label, and nothing is shared unasked
     "tenant_id": "tenantid",
     "metadata": "metadata",
 }
@@ -155,7 +155,7 @@ def _has_value(value: Any) -> bool:
 def _id(value: Any) -> str:
     """A spreadsheet or pandas may have turned 7 into 7.0. MongoDB wraps an id in an object."""
     if isinstance(value, (dict, list)):
-        return orjson.dumps(value).decode()
+        return to_json("The id", {"id": value})
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
 
 

@@ -21,10 +21,11 @@ _DELIMITERS = ",\t;|"
 _LINES_ABOVE_HEADER = 30
 _LABELS = ("title", "topic", "project")
 _HEADER = (*flat.FIELDS[:2], *_LABELS, "tags", *flat.FIELDS[2:])
-# A spreadsheet that expects another delimiter begins a cell after any of these, so each such place is guarded.
-_FORMULA = r"""(?:'*[ "\u3000]*[=+\-@＝＋－＠]|'*[\t\r])"""
-_TO_GUARD = re.compile(rf"\A(?={_FORMULA})|(?<=[;\t\r\n])(?='*\"*[=+@])")
-_GUARD = re.compile(rf"\A'(?={_FORMULA})|(?<=[;\t\r\n])'(?='*\"*[=+@])")
+_FORMULA = r"""'*[ "\u3000]*[=+\-@＝＋－＠]|'*[\t\r]"""
+# A spreadsheet that expects another delimiter begins a cell inside ours. There, a plain list item is harmless.
+_BREAK, _INNER_FORMULA = r"(?<=[;\t\r\n])", r"""'*"*(?:[=+@＝＋＠]|-[^;\t\r\n]*[(|!])"""
+_TO_GUARD = re.compile(rf"\A(?={_FORMULA})|{_BREAK}(?={_INNER_FORMULA})")
+_GUARD = re.compile(rf"\A'(?={_FORMULA})|{_BREAK}'(?={_INNER_FORMULA})")
 
 
 def read(path: Path, options: Options) -> Found[Entry]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from importlib.util import find_spec
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -40,6 +41,10 @@ class DataStore:
 
         return discoveryengine_v1
 
+    def load(self) -> None:
+        """Import Google's library, which takes seconds the first time."""
+        self._api  # noqa: B018
+
     def _client(self, kind: Any) -> Any:
         from google.auth.credentials import AnonymousCredentials
 
@@ -60,10 +65,8 @@ class DataStore:
     def search(self, query: str, filter: str, limit: int, seconds: float) -> list[dict[str, Any]]:
         request = {"serving_config": f"{self._name}/servingConfigs/default_search", "query": query, "filter": filter}
         page = self._searches.search(request | {"page_size": limit}, timeout=seconds, retry=None)
-        # Iterating the pager itself would fetch every page.
-        return [
-            self._plain(result.document) | {"id": result.id or result.document.id} for result in page.results[:limit]
-        ]
+        results = islice(page.results, limit)  # iterating the pager itself would fetch every page
+        return [self._plain(result.document) | {"id": result.id or result.document.id} for result in results]
 
     def get(self, id: str, seconds: float) -> dict[str, Any]:
         name = f"{self._branch}/documents/{id}"

@@ -17,6 +17,7 @@ from langgraph_memory.storage.rows import WAITING, Row
 from langgraph_memory.writing.ids import stable_id, turn_id
 
 T = TypeVar("T")
+Identity = Literal["global", "local", "content"]
 CAUSE = "import"
 
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
@@ -39,7 +40,7 @@ class Entry(NamedTuple):
     """`None` on a plain store item, which keeps its namespace."""
     rows: list[Row]
     """Its revisions, oldest first. A `namespace` holds only the labels that follow the owner's."""
-    identity: Literal["global", "local", "content"] = "global"
+    identity: Identity = "global"
     """Whether its key is unique everywhere, unique within this source, or made from what it says."""
     unindexed: tuple[int, ...] = ()
     """The revisions that are kept out of search."""

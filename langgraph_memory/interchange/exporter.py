@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import and_, or_, select
+from sqlalchemy import select
 
 from langgraph_memory import clock
 from langgraph_memory.engine import Engine
@@ -13,7 +13,7 @@ from langgraph_memory.errors import StorageError, UsageError
 from langgraph_memory.interchange import csv_table, discovery, markdown, native
 from langgraph_memory.interchange.files import staged
 from langgraph_memory.scopes import Scope
-from langgraph_memory.storage.ledger import Condition, Ledger, is_live, under
+from langgraph_memory.storage.ledger import Condition, Ledger, batches, is_live, under
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.storage.schema import passages, records
 
@@ -21,23 +21,23 @@ T = TypeVar("T")
 
 _FORMATS = ("jsonl", "csv", "markdown", "discovery-engine")
 _BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", "": "markdown"}
-_PAGE = 500
+_PAGE = 1000
 
 
 def _pages(ledger: Ledger, scope: Scope, *where: Condition) -> Iterator[list[Row]]:
     """Only the scope's own space is read: a tenant's export holds nothing of its users and teams."""
     if (space := ledger.space(scope.space)) is None:
         return
-    inside = under(records.c.namespace, scope.path)
+    namespace, age = records.c.namespace + "", records.c.created_at  # the sum keeps the query on the index by age
+    inside = under(namespace, scope.path)
     if scope.thread_id:
-        said = and_(under(records.c.namespace, scope.across_threads.path), records.c.thread_id == scope.thread_id)
-        inside = or_(inside, said)
-    keys = ledger.fetch(select(records.c.pk).where(records.c.space_id == space.id).order_by(records.c.pk).limit(1))
-    after = keys[0][0] - 1 if keys else 0
-    # The sum keeps the query on the primary key, so that no page sorts the whole space.
-    while page := ledger.rows(records.c.space_id + 0 == space.id, records.c.pk > after, inside, *where, limit=_PAGE):
+        inside |= under(namespace, scope.across_threads.path) & (records.c.thread_id == scope.thread_id)
+    where = (records.c.space_id == space.id, inside, *where)
+    after: tuple[Condition, ...] = ()
+    while page := ledger.rows(*where, *after, order=(age, records.c.pk), limit=_PAGE):
         yield page
-        after = page[-1].pk
+        last = page[-1]
+        after = (age >= last.created_at, (age > last.created_at) | (records.c.pk > last.pk))
     if ledger.space_by_id(space.id) is None:
         raise StorageError("Part of this scope was erased while it was being read. Try again.")
 
@@ -53,11 +53,12 @@ def _histories(ledger: Ledger, scope: Scope) -> Iterator[tuple[list[Row], set[in
         revisions = defaultdict(list)
         for row in ledger.revisions(page[0].space_id, {row.id for row in page}):
             revisions[row.id].append(row)
-        pks = [row.pk for rows in revisions.values() for row in rows]
-        indexed = {pk for (pk,) in ledger.fetch(select(passages.c.record_pk).where(passages.c.record_pk.in_(pks)))}
+        searched = select(passages.c.record_pk)
+        parts = batches(row.pk for rows in revisions.values() for row in rows)
+        indexed = {pk for part in parts for (pk,) in ledger.fetch(searched.where(passages.c.record_pk.in_(part)))}
         for row in page:
             rows = revisions[row.id]
-            if rows and rows[-1].pk == row.pk and (row.state == "forgotten" or not row.expired(clock.now())):
+            if rows and rows[0].pk == row.pk and (rows[-1].state == "forgotten" or not rows[-1].expired(clock.now())):
                 yield rows, indexed
 
 

@@ -45,16 +45,16 @@ def _same(one: Row, other: Row) -> bool:
 
 def _fate(arrival: Arrival, revisions: Sequence[Row]) -> Fate:
     """What becomes of a record of which the store has these revisions."""
-    row, here = arrival.entry.rows[-1], revisions[-1]
+    row, here = arrival.rows[-1], revisions[-1]
     if here.state == "forgotten":
         return "unchanged" if row.state == "forgotten" else "forgotten"
     if _same(here, row):
         ends = row.state == "forgotten" or (row.state == "superseded" and here.state == "current")
         return "updated" if ends else "unchanged"
-    if here.cause == row.cause == CAUSE:
-        return "updated"
-    older = 0 < row.updated_at < here.updated_at
-    seen = row.updated_at <= here.updated_at or row.cause == CAUSE
+    older = 0 < arrival.changed_at < here.updated_at
+    if here.cause == row.cause == CAUSE:  # a table's dates are too coarse to overrule its text
+        return "edited" if older and arrival.identity == "global" else "updated"
+    seen = row.cause == CAUSE or arrival.changed_at <= here.updated_at
     return "edited" if older or (seen and any(_same(revision, row) for revision in revisions)) else "updated"
 
 
@@ -141,13 +141,13 @@ class Importer:
 
     def _elsewhere(self, reader: Reader, path: str, arrival: Arrival) -> Fate | None:
         """Whether a copy of the source under another name has brought this record, or its text was forgotten."""
-        if arrival.entry.identity == "global":
+        if arrival.identity == "global":
             return None
         if path not in self._earlier:
             known = self._earlier[path] = {}
             if space := reader.space(path):
                 imported = (records.c.space_id == space.id, records.c.cause == CAUSE)
-                for row in self._engine.ledger.scan(*imported):
+                for row in self._engine.ledger.scan(*imported, by=records.c.created_at):
                     if row.state == "forgotten":
                         known[hash(row.text)] = "forgotten"
                     known[hash((row.key[:OWN_PART], row.text, row.metadata))] = "unchanged"

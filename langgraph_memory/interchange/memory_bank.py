@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from langgraph_memory.errors import UsageError
 from langgraph_memory.interchange.dates import Dates
 from langgraph_memory.interchange.entries import (
@@ -23,6 +21,7 @@ from langgraph_memory.interchange.entries import (
 )
 from langgraph_memory.interchange.json_records import records
 from langgraph_memory.interchange.options import Options
+from langgraph_memory.limits import to_json
 from langgraph_memory.messages import text_of
 from langgraph_memory.writing.ids import stable_id
 
@@ -51,7 +50,7 @@ def read(path: Path, options: Options) -> Found[Entry]:
             yield from _events(fields, owner, labels, dates)
             return
         data = snake("structuredContent", fields.get("structured_content")).get("data")
-        text = fields.get("fact") or (orjson.dumps(data).decode() if data else "")
+        text = fields.get("fact") or (to_json("structuredContent", data) if data else "")
         metadata = labels | present(fields, "description") | present({"title": fields.get("display_name")})
         metadata |= {name: _value(value) for name, value in as_object("metadata", fields.get("metadata")).items()}
         topics = [_value(topic) for topic in as_list("topics", fields.get("topics"))]

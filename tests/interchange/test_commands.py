@@ -1,0 +1,77 @@
+"""The import and export commands, and the whole way from a table to a teammate."""
+
+import asyncio
+import json
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from langgraph_memory.cli import main
+
+
+@pytest.fixture
+def cli(tmp_path, gemini):
+    def run(*args, code=0):
+        result = CliRunner().invoke(main, [*map(str, args), "--path", str(tmp_path / "s")], catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
+
+
+def test_import_reports_and_embeds(cli, save, tmp_path):
+    """Bad rows are listed and set the exit status, and the good ones are embedded before the command ends."""
+    path = save("a.csv", "no,答え\n1,索引を張る\n2,\n", "cp932")
+    cli("import", save("b.csv", "text\nOne\n"), "--user", "mio", "--dry-run")
+    assert not (tmp_path / "s").exists()
+    assert "--encoding" in cli("import", path, "--user", "mio", code=2).stderr
+    options = ["--user", "mio", "--encoding", "cp932", "--column", "text=答え"]
+    assert json.loads(cli("import", path, *options, "--dry-run", "--json", code=1).stdout)["added"] == 1
+    result = cli("import", path, *options, code=1)
+    assert result.stdout == "Imported csv: 1 added, 0 updated, 0 unchanged, 1 bad.\n  user mio: 1 record\n"
+    assert "line 3: The text is empty." in result.stderr
+    assert json.loads(cli("status", "--json").stdout)["unembedded"] == 0
+
+
+def test_import_says_when_embedding_fails(cli, save, monkeypatch):
+    """The command does not end as a success while its records have no vectors."""
+
+    def refuse(*_):
+        raise ConnectionError("Unreachable")
+
+    monkeypatch.setattr("langgraph_memory.models.gemini_embeddings.GeminiEmbeddings.embed_documents", refuse)
+    result = cli("import", save("a.csv", "text\nOne\n"), "--user", "mio", code=1)
+    assert "1 passage could not be embedded" in result.stderr
+
+
+def test_notes_reach_a_teammate_and_google(cli, database, tmp_path, gemini):
+    """300 Japanese notes are imported and shared, found over MCP by a teammate only, and parse as Google's type."""
+    mcp, google = pytest.importorskip("mcp"), pytest.importorskip("google.cloud.discoveryengine_v1")
+    from langgraph_memory import Memory
+
+    parts = ["決済", "検索", "認証", "在庫", "配送"]
+    notes = [(n, f"{parts[n % 5]}サービスの設定{n}を見直した。", parts[n % 5], "運用", "2026/5/1") for n in range(299)]
+    notes.append((299, "デッドロックは更新順序を揃えると解消する。", "データベース", "PostgreSQL、障害", "2026/5/2"))
+    path = database("CREATE TABLE notes (id INTEGER PRIMARY KEY, content, topic, tags, created_at)", notes=notes)
+    cli("import", path, "--user", "mio")
+    with Memory(tmp_path / "s", consolidate=False) as memory:
+        mio = memory.for_user("mio", team_ids=["eng"])
+        for record in mio.list():
+            mio.share(record.id)
+
+    async def search(*who):
+        args = ["-m", "langgraph_memory", "mcp", "--path", str(tmp_path / "s"), *who]
+        async with mcp.Client(mcp.StdioServerParameters(command=sys.executable, args=args, env=gemini.env)) as client:
+            found = await client.call_tool("long_term_memory_search", {"query": "デッドロックの解消方法"})
+            return found.structured_content["results"]
+
+    best = asyncio.run(search("--user", "ren", "--team", "eng"))[0]
+    assert (best["topic"], best["tags"], best["shared_by"]) == ("データベース", ["PostgreSQL", "障害"], "mio")
+    assert asyncio.run(search("--user", "kai", "--team", "sales")) == []
+
+    cli("export", out := tmp_path / "eng.jsonl", "--team", "eng", "--format", "discovery-engine")
+    documents = [google.Document.from_json(line) for line in out.read_text(encoding="utf-8").splitlines()]
+    assert len({document.id for document in documents}) == 300
+    exported = {(document.content.raw_bytes.decode(), document.struct_data["topic"]) for document in documents}
+    assert exported == {note[1:3] for note in notes}
