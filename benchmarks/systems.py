@@ -89,6 +89,8 @@ class Ours:
 class Peer:
     """A peer only ranks, so its context is made for it: dated lines, best first, passing over those too long to fit."""
 
+    _last: tuple[object, list[tuple[str, str]]] = (None, [])
+
     def ranked(self, user: str, query: str, limit: int) -> list[tuple[str, str]]:
         raise NotImplementedError
 
@@ -96,8 +98,10 @@ class Peer:
         return self.ranked(user, query, 10)
 
     def context(self, user: str, query: str, budget: int) -> str:
+        if self._last[0] != (user, query):  # one ranking serves every budget
+            self._last = (user, query), self.ranked(user, query, 100)
         block = ""
-        for day, text in self.ranked(user, query, max(100, budget // 10)):
+        for day, text in self._last[1]:
             if quarters(longer := f"{block}[{day}] {text}\n") <= 4 * budget:
                 block = longer
         return block

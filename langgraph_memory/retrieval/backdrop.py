@@ -49,7 +49,8 @@ class Backdrop(NamedTuple):
             top = variances[-_AXES:].clip(1e-6)
             taken = 1 - (variances[-_AXES - 1] / top).clip(_LEAST_KEPT, 1)
             axes = (mixes[:, -_AXES:] * np.sqrt(taken / top)).T @ centred
-            products = unit(centred - centred @ axes.T @ axes) @ centred.T
+            damped = centred - centred @ axes.T @ axes
+            products = damped / np.linalg.norm(damped, axis=1, keepdims=True).clip(1e-6) @ centred.T
             spread = float(np.sqrt(np.square(products[~np.eye(count, dtype=bool)]).mean()))
         least = scale * max(_LEAST_SPREAD if spread else 2 * _LEAST_SPREAD, max(1, width) ** -0.5)
         return cls(size * count // max(1, len(chosen)), float(length), days, mean, axes, max(spread, least, 1e-3))
@@ -69,8 +70,3 @@ class Backdrop(NamedTuple):
         centred -= self.axes @ centred @ self.axes
         direction = centred / np.float32(max(float(centred @ centred) ** 0.5, 1e-6) * self.spread)
         return direction, float(direction @ self.mean)
-
-
-def unit(vectors: Vectors) -> Vectors:
-    scaled: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-6)
-    return scaled

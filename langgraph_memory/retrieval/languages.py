@@ -42,29 +42,35 @@ _STOP_WORDS = {
 
 STOP_WORDS = {language: frozenset(words.split()) for language, words in _STOP_WORDS.items()}
 
-_IRREGULAR = """ate:eat became:become began:begin begun:begin bought:buy broke:break broken:break brought:bring built:build
+_IRREGULAR = """
+    ate:eat became:become began:begin begun:begin bought:buy broke:break broken:break brought:bring built:build
     came:come caught:catch children:child chose:choose chosen:choose drank:drink drawn:draw drew:draw driven:drive
     drove:drive eaten:eat fed:feed feet:foot fell:fall felt:feel flew:fly flown:fly forgot:forget fought:fight
     found:find gave:give given:give gone:go got:get gotten:get grew:grow grown:grow heard:hear held:hold kept:keep
-    knew:know known:know led:lead left:leave lent:lend lost:lose made:make meant:mean men:man met:meet paid:pay
-    ran:run ridden:ride rode:ride said:say sang:sing sat:sit saw:see seen:see sent:send shot:shoot slept:sleep
-    sold:sell spent:spend spoke:speak spoken:speak stole:steal stolen:steal stood:stand swam:swim taken:take
-    taught:teach teeth:tooth thought:think threw:throw told:tell took:take went:go woke:wake women:woman won:win
-    wore:wear worn:wear written:write wrote:write"""
+    knew:know known:know led:lead left:leave lent:lend lost:lose made:make meant:mean men:man met:meet paid:pay ran:run
+    ridden:ride rode:ride said:say sang:sing sat:sit saw:see seen:see sent:send shot:shoot slept:sleep sold:sell
+    spent:spend spoke:speak spoken:speak stole:steal stolen:steal stood:stand swam:swim taken:take taught:teach
+    teeth:tooth thought:think threw:throw told:tell took:take went:go woke:wake women:woman won:win wore:wear worn:wear
+    written:write wrote:write
+"""
 
 IRREGULAR = {form: base for form, _, base in (pair.partition(":") for pair in _IRREGULAR.split())}
 """English forms that a stemmer cannot join. One asks "did I buy" about "I bought"."""
 
-_FRAMING = """across conversation conversations describe described different discuss discussed kind kinds know likely many
-    mention mentioned recall remember remind said say sort talk talked tell thing things told type types"""
+_FRAMING = """
+    across conversation conversations describe described different discuss discussed kind kinds know likely many mention
+    mentioned recall remember remind said say sort talk talked tell thing things told type types
+"""
 
 FRAMING = frozenset(_FRAMING.split())
 """Words with which a question about the past is put, and which its answer does not hold."""
 
-_ALSO_ENGLISH = """ai al als au ben bin c chi come con da dat de del den des di die din dir dos du e ed el ella em en er
-    era es eu ha han hat hay het ho hoe hon il im io j ja l la las le lei les lo los ma man mas med men met mi mia mig
-    min mina mit mitt mon n na nas ne non nos o om op os par per pour sa se si sin so son soy su sua sur ta te ti till
-    ton tot um un uno van var vi war y ya yo"""
+_ALSO_ENGLISH = """
+    ai al als au ben bin c chi come con da dat de del den des di die din dir dos du e ed el ella em en er era es eu ha
+    han hat hay het ho hoe hon il im io j ja l la las le lei les lo los ma man mas med men met mi mia mig min mina mit
+    mitt mon n na nas ne non nos o om op os par per pour sa se si sin so son soy su sua sur ta te ti till ton tot um un
+    uno van var vi war y ya yo
+"""
 
 TELLING = {
     word: [language for language, words in STOP_WORDS.items() if word in words]

@@ -12,7 +12,8 @@ Find = Callable[[str], list[Row]]
 
 _HOPS = 2
 _FAN_OUT = 4
-_STEP = 0.5
+_PASSED_ON = 0.85
+"""The share of its lead over the usual row that a row passes on to one that is linked to it."""
 _READ = 480
 
 
@@ -49,18 +50,18 @@ def _other_side(lesson: Row, find: Find) -> list[Row]:
     return sorted((row for row in opposite if likeness(row) >= 0.5), key=likeness, reverse=True)[:1]
 
 
-def follow(seeds: Iterable[tuple[Row, float]], find: Find) -> dict[Row, float]:
-    """The rows that are linked to the seeds, each with a rank a little below that of the row which led to it."""
-    linked: dict[Row, float] = {}
+def follow(seeds: Iterable[tuple[Row, float]], find: Find) -> dict[int, float]:
+    """From seeds and their leads to the primary key of each row that is linked to them, with the lead it inherits."""
+    linked: dict[int, float] = {}
     frontier = list(seeds)
     passed = {row.pk for row, _ in frontier}
     for _ in range(_HOPS):
         reached = []
-        for seed, rank in frontier:
+        for seed, lead in frontier:
             found = _other_side(seed, find) if seed.form == "lesson" else _relations(seed, find)
-            for place, row in enumerate([row for row in found if row.pk not in passed][:_FAN_OUT]):
-                passed.add(row.pk)
-                reached.append((row, rank - _STEP * (1 + place / _FAN_OUT)))
-        linked.update(reached)
-        frontier = [(row, rank) for row, rank in reached if row.form == "relation"][:_FAN_OUT]
+            new = [row for row in found if row.pk not in passed][:_FAN_OUT]
+            passed.update(row.pk for row in new)
+            reached += [(row, lead * _PASSED_ON / len(new) ** 0.5) for row in new]  # a hub says less about each
+        linked.update((row.pk, lead) for row, lead in reached)
+        frontier = [(row, lead) for row, lead in reached if row.form == "relation"][:_FAN_OUT]
     return linked

@@ -14,10 +14,10 @@ from langgraph_memory.retrieval.traits import STANDING
 from langgraph_memory.storage.rows import Row
 
 _FENCE, _DAY = quarters(OPENING + CLOSING), quarters(render_day(0))
-_THRIFT = 0.8
+_THRIFT = 0.9
 """How much a line's length counts against it: at 1, lines go by their chance for each token."""
 _WHOLE_SHARE, _PINNED_SHARE = 0.7, 0.15
-_ODDS_FLOOR = 12.0
+_ODDS_FLOOR = 10.0
 """A row whose log-odds are this far below the best hit's is not worth its tokens."""
 
 

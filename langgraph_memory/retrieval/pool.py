@@ -30,7 +30,7 @@ _ROW_BYTES = 1100  # the tuple, its numbers and short strings, and its share of 
 _ROW = np.dtype(
     [(name, "i8") for name in ("pk", "kind", "layer", "thread", "name", "valid_from", "valid_until", "expires_at")]
     + [(name, "i4") for name in ("seq", "traits", "size", "bytes")]
-    + [("voice", "i1"), ("current", "?"), ("linked", "?")],
+    + [("voice", "i1"), ("current", "?"), ("linkable", "?")],
     align=True,
 )
 _PASSAGE = np.dtype([("row", "i8"), ("start", "i4"), ("stop", "i4"), ("length", "i4"), ("embedded", "?")], align=True)

@@ -28,7 +28,7 @@ _READ = 2000
 _MOST_TERMS = 32
 _MOST_RESPELT = 4
 _RESPELT_WEIGHT = 0.7
-_PIECE_WEIGHT = 0.4
+_PIECE_WEIGHT = 0.3
 """One word of an unspaced script makes several terms."""
 _EPOCH = date(1970, 1, 1)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from langgraph_memory.retrieval.backdrop import Backdrop, unit
+from langgraph_memory.retrieval.backdrop import Backdrop
 from langgraph_memory.retrieval.block import Line
 from langgraph_memory.retrieval.pool import Floats, Mask, Pool
 from langgraph_memory.retrieval.query import Keywords, Query
@@ -18,7 +18,7 @@ from langgraph_memory.storage.rows import Row, Vectors
 
 _HANDICAPS, _OWN_MATCH = ("assistant", "tool", "long turn"), ("meaning", "keywords")
 _SHARPNESS = 3
-_FEEDBACK = 5
+_FEEDBACK, _SEEDS = 5, 3
 _MOST_ALIKE = 4.0
 """Standard deviations at which likeness to a best hit is capped, or each would mostly vouch for itself."""
 _EVEN, _SCALE = 6.0, 8.0
@@ -137,11 +137,18 @@ class Ranking:
             ]
         )
 
+    def embedded(self, rows: Sequence[int]) -> Mask:
+        """Whether both the query and each row's best passage have a vector."""
+        has = [pool.passages["embedded"][at] for pool, at in map(self._passage, rows)]
+        return np.array(has if self.query.vector is not None else [False] * len(rows), bool)
+
     def closeness(self, rows: Sequence[int]) -> Floats:
-        """Cosines to the query, with what all texts of the space have in common taken out of both."""
+        """Each row's cosine to the query, scaled so that 0 is what the two usually have to the space's texts."""
         if self.query.vector is None or not rows:
             return np.zeros(len(rows), np.float32)
-        return unit(self.vectors(rows) - self._backdrop.mean) @ unit(self.query.vector - self._backdrop.mean)
+        vectors, query, mean = self.vectors(rows), self.query.vector, self._backdrop.mean
+        usual = (vectors + query) @ mean / 2
+        return np.asarray((vectors @ query - usual) / (1 - usual), np.float32)
 
     def adjust(self, at: int, reason: str, rank: float) -> None:
         """Give a row another rank, for a reason that its explanation will name."""
@@ -149,11 +156,19 @@ class Ranking:
         reasons[reason] = reasons.get(reason, 0) + float(rank - self.rank[at])
         self.rank[at] = rank
 
-    def lift(self, ranks: Mapping[int, float], reason: str) -> None:
-        """Raise the rows with these primary keys to at least these ranks."""
+    def seeds(self) -> list[tuple[Row, float]]:
+        """The few best rows, each with its lead over a row that matches nothing."""
+        best = self.top(_SEEDS)
+        leads = self.rank[best] - WEIGHTS["note"]
+        return [
+            (self.row(at), lead) for at, lead in zip(best, leads.tolist(), strict=True) if lead >= 0.7 * leads[0] > 0
+        ]
+
+    def link(self, leads: Mapping[int, float]) -> None:
+        """Give the rows with these primary keys at least these leads."""
         pks = self.column("pk")
-        for at in (np.isin(pks, list(ranks)) & self.visible).nonzero()[0].tolist():
-            self.adjust(at, reason, max(self.rank[at], ranks[pks[at]]))
+        for at in (np.isin(pks, list(leads)) & self.visible).nonzero()[0].tolist():
+            self.adjust(at, "linked", max(self.rank[at], WEIGHTS["note"] + leads[pks[at]]))
 
     def score(self, at: int) -> float:
         return (1 + tanh((self.rank[at] - _EVEN) / _SCALE)) / 2

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from math import exp
 
 import numpy as np
 
@@ -10,12 +11,12 @@ from langgraph_memory.retrieval.ranking import Ranking
 from langgraph_memory.retrieval.tokens import count_tokens
 from langgraph_memory.retrieval.traits import CORE, STANDING
 
-_SILENT, _SURE = 0.31, 0.41
+_SILENT, _SURE = 0.25, 0.35
 """The best fit at which a block begins to fill, and at which it may take its whole budget."""
 _STRONG = 0.6
 _JUDGED = 10
-_KEYWORDS, _RECOLLECTS, _STRANGE = 0.2, 0.22, 0.15
-_FEW = 30
+_KEYWORDS, _RECOLLECTS = 0.3, 0.26
+_FEW = 50
 """Among about this many passages, a shared word or a question about oneself is seldom chance."""
 _BEARS = 1.5
 """Standard deviations of similarity from which a standing wish bears on a request."""
@@ -24,10 +25,10 @@ _CONDITION = re.compile(r"\b(?:when|whenever|if)\b|とき|場合|際は", re.IGN
 
 
 def fits(ranking: Ranking, rows: Sequence[int]) -> Floats:
-    """How well each row fits the query: about 0.3 for the best of many unrelated texts, 0.6 for an answer."""
+    """How well each row fits the query: about 0.15 for the best of many unrelated texts, 0.5 for an answer."""
     coverage, closeness = ranking.coverage[list(rows)], ranking.closeness(rows)
-    unembedded = (closeness == 0) & (coverage > 0)
-    fit: Floats = np.where(unembedded, _SURE, closeness) + _KEYWORDS * coverage
+    # Without vectors, a shared word gets the benefit of the doubt.
+    fit: Floats = np.where(ranking.embedded(rows), closeness, _SILENT * (coverage > 0)) + _KEYWORDS * coverage
     return fit
 
 
@@ -38,9 +39,8 @@ def share_of_budget(ranking: Ranking, best: Sequence[int]) -> float:
     if query.asks_identity or (recollects and (query.days or not query.words)):
         return 1.0
     fit = float(fits(ranking, judged).max()) + _RECOLLECTS * recollects
-    fit -= _STRANGE * ranking.keywords.missing / max(1, len(query.words))
     if recollects or ranking.coverage[judged].any():
-        fit += 1.5 * _SILENT * _FEW / (_FEW + ranking.keywords.passages)
+        fit += _SURE * exp(-ranking.keywords.passages / _FEW)
     return min(1.0, max(0.0, (fit - _SILENT) / (_SURE - _SILENT)))
 
 

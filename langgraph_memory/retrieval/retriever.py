@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from itertools import compress, islice
+from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Hit", "Retriever"]
 
-_SEEDS, _SEED_MARGIN = 3, 3.0
+_MOST_LINKABLE = 50
 _FEWEST_TO_RECALL = 20
 
 
@@ -151,23 +152,13 @@ class Retriever:
         if not any(visible.any() for _, visible in pools):
             return None
         ranking = Ranking(pools, query, keywords, backdrop)
-        if not ranking.column("linked").any():
-            return ranking
-
-        best = ranking.top(_SEEDS)
-        seeds = [
-            (ranking.row(at), ranking.rank[at])
-            for at in best
-            if ranking.rank[at] >= ranking.rank[best[0]] - _SEED_MARGIN
-        ]
-        linked = links.follow(seeds, lambda words: [row for way in ways for row in _linkable(way, sight, words)])
-        for slot, (way, pool) in enumerate(found):
-            if isinstance(way, ByIndex):
-                pool = way.with_rows(pool, [row.pk for row in linked])
-                pools[slot] = pool, sight.mask(pool)
-        if any(pool is not before for (pool, _), before in zip(pools, ranking.pools, strict=True)):
-            ranking = Ranking(pools, query, keywords, backdrop)
-        ranking.lift({row.pk: rank for row, rank in linked.items()}, "linked")
+        if ranking.column("linkable").any() and (
+            linked := links.follow(ranking.seeds(), partial(_linkable, ways, sight))
+        ):
+            fuller = [way.with_rows(pool, linked) for way, pool in found]
+            if fuller != ranking.pools:
+                ranking = Ranking([(pool, sight.mask(pool)) for pool in fuller], query, keywords, backdrop)
+            ranking.link(linked)
         return ranking
 
 
@@ -182,11 +173,14 @@ def _best(ranking: Ranking, sight: Sight, count: int) -> list[int]:
     return list(best.values())
 
 
-def _linkable(way: Way, sight: Sight, text: str) -> list[Row]:
+def _linkable(ways: Sequence[Way], sight: Sight, text: str) -> list[Row]:
     """The visible relations and lessons that share a word with `text`, newest first."""
-    terms = terms_of(*split_words(fold(text)))
-    pool = way.candidates(sight, Want(0, terms={term: 1 / count for term, count in way.frequencies(terms).items()}))
-    sharing: Mask = np.zeros(len(pool.rows), bool)
-    for postings in pool.lookup(terms).values():
-        sharing[pool.passages["row"][postings["passage"]]] = True
-    return list(compress(pool.rows, sharing & pool.table["linked"] & sight.mask(pool)))[::-1][:50]
+    terms, rows = terms_of(*split_words(fold(text))), []
+    for way in ways:
+        weights = {term: 1 / count for term, count in way.frequencies(terms).items()}
+        pool = way.candidates(sight, Want(0, terms=weights))
+        sharing: Mask = np.zeros(len(pool.rows), bool)
+        for postings in pool.lookup(terms).values():
+            sharing[pool.passages["row"][postings["passage"]]] = True
+        rows += [pool.rows[at] for at in (sharing & pool.table["linkable"] & sight.mask(pool)).nonzero()[0].tolist()]
+    return sorted(rows, key=lambda row: -row.pk)[:_MOST_LINKABLE]

@@ -1,6 +1,7 @@
 """The evidence that a row bears on a query: one array for each signal, one value in it for each row of a pool."""
 
 import re
+from functools import reduce
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -85,9 +86,10 @@ def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop:
         direction, offset = backdrop.direction(query.vector)
         by_meaning = pool.similarities(direction, offset) - offset
     signals["meaning"] = pool.best(by_meaning)
-    lent = _padded(np.maximum(signals["meaning"], 0) * visible)
-    signals["meaning of the reply"] = lent[near[1]]
-    signals["meaning before"] = np.maximum(lent[near[-1]], lent[near[-2]])
+    above_average = np.maximum(signals["meaning"], 0)
+    signals["meaning of the reply"] = _padded(above_average * visible)[near[1]]
+    lent = _padded(above_average * lends)
+    signals["meaning nearby"] = reduce(np.maximum, (lent[at] for at in near.values()), above_average)
 
     named = _named(pool, query)
     name_words = {word for name in named for word in pool.speakers[name]}
@@ -114,10 +116,17 @@ def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop:
     weights = (weights / max(total, 0.5) ** 0.5).astype(np.float32)  # a longer query gives more chances to match
     by_keywords = weights @ strength
     signals["keywords"] = pool.best(by_keywords)
+    # A note stands alone, so its own words count for what a turn gets from its neighbours.
+    signals["meaning of a note"] = above_average * facts.priors["note"]
+    signals["keywords of a note"] = signals["keywords"] * facts.priors["note"]
     lent, window = _padded(by_row * lends), by_row
     for offset, share in _WINDOW.items():
         window = np.maximum(window, lent.take(near[offset], axis=1) * share)
     signals["keywords nearby"] = weights @ window
+    threads, count = pool.threads, pool.threads.max() + 1
+    slots, rows = (by_row * visible).nonzero()
+    uses = np.bincount(slots * count + threads[rows], minlength=len(found) * count).reshape(len(found), count)
+    signals["keywords in the thread"] = (weights @ (uses / (uses + 1))).astype(np.float32)[threads]
     signals["answers a question"] = _padded(signals["keywords"] * lends * facts.has[traits.ASKS])[near[-1]]
 
     if query.days:
@@ -128,9 +137,12 @@ def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop:
     if query.asks_number:
         signals["tells a number"] = facts.has[traits.NUMBERED]
     if query.asks_identity:
-        signals["identity"] = facts.has[traits.IDENTITY] + (pool.table["traits"] >= traits.STANDING) / np.float32(2)
+        signals["identity"] = (
+            facts.has[traits.IDENTITY] + (pool.table["traits"] >= traits.STANDING).astype(np.float32) / 2
+        )
     if query.request:
         signals["standing wish"] = facts.has[traits.STANDING]
+        signals["wish that applies"] = facts.has[traits.STANDING] * above_average
         signals["preference"] = facts.has[traits.PREFERENCE]
     if query.asks_assistant:
         signals["assistant asked for"] = facts.priors["assistant"]

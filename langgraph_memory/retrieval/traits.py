@@ -13,6 +13,7 @@ def _words(text: str) -> frozenset[str]:
 
 _FIRST_PERSON = _words("i my me we our mine ich mein meine je mon yo mi mio eu meu ik mijn jag я")
 _FIRST_PERSON_UNSPACED = re.compile("[私僕俺我]|わたし|ぼく|うちの|自分")
+_KANA = re.compile("[ぁ-ん]")  # Japanese leaves the "I" out
 _TIMED = _words(
     """yesterday today tonight tomorrow ago last next recently since week weekend weeks month months year years monday
     tuesday wednesday thursday friday saturday sunday january february march april june july august september october
@@ -83,7 +84,7 @@ def speaks_of_self(folded: str, words: list[str]) -> bool:
 def traits_of(text: str, folded: str, words: list[str]) -> int:
     """The traits that any text may have."""
     return (
-        FIRST_PERSON * speaks_of_self(folded, words)
+        FIRST_PERSON * bool(speaks_of_self(folded, words) or _KANA.search(folded))
         | TIMED * bool(not _TIMED.isdisjoint(words) or (not folded.isascii() and _TIMED_UNSPACED.search(folded)))
         | ASKS * bool(_QUESTION_AT_END.search(folded[-8:]))
         | NUMBERED * bool(not _COUNTS.isdisjoint(words) or _DIGIT.search(folded))

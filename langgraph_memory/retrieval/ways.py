@@ -1,6 +1,6 @@
 """The two ways to the candidates of a space: all of it from RAM, or the likely part by Chroma and the ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import compress, islice
 from typing import NamedTuple, Protocol
@@ -51,6 +51,9 @@ class InRam(NamedTuple):
 
     def candidates(self, sight: Sight, want: Want) -> Pool:
         return self.pool
+
+    def with_rows(self, pool: Pool, pks: Collection[int]) -> Pool:
+        return pool
 
 
 class ByIndex:
@@ -113,7 +116,7 @@ class ByIndex:
         pks += [row.pk for row in islice(rows, want.least if want.vector is None else None)]
         return Pool.of(pools.gather(ledger, space, near + matching, pks, whole=True))
 
-    def with_rows(self, pool: Pool, pks: Sequence[int]) -> Pool:
+    def with_rows(self, pool: Pool, pks: Collection[int]) -> Pool:
         """The pool, and those of the rows that are in this space."""
         absent = set(pks) - set(pool.table["pk"].tolist())
         return pool.updated(pools.gather(self._ledger, self.space, (), absent)) if absent else pool
