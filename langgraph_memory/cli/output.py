@@ -102,7 +102,7 @@ def fields(values: Mapping[str, object]) -> None:
 
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """A bar on stderr, if that is a terminal. Yields `update(done, total=None, doing=None)`; with no total, it pulses."""
+    """A bar on stderr, on a terminal only. Yields `update(done, total=None, doing=None)`; with no total, it pulses."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 

@@ -5,6 +5,7 @@ import signal
 from itertools import product
 
 import pytest
+from langgraph.store.base import PutOp
 
 from langgraph_memory import Memory
 from tests.support.gemini import Failure, FakeGemini
@@ -35,8 +36,9 @@ def test_separate_processes_remember(cli, spawn, store, monkeypatch, language):
     *facts, question = TALKS[language]
     pattern, *parts = UNRELATED[language]
     with Memory(store) as memory:
-        for words in product(*parts):
-            memory.for_user("u1").add(pattern.format(*words))
+        namespace, notes = memory.for_user("u1").namespace(), (pattern.format(*words) for words in product(*parts))
+        memory.store.batch([PutOp(namespace, str(key), {"text": text}) for key, text in enumerate(notes)])
+        assert len(memory.for_user("u1").list()) == 500
     for message in (*facts, question):
         output, errors = (process := spawn("chat", "--user", "u1")).communicate(message.encode())
         assert process.returncode == 0, errors

@@ -77,16 +77,16 @@ def test_failed_work_is_shown_and_retried(cli, store, gemini):
 def test_the_worker_works_until_told_to_stop(cli, spawn, store, gemini, monkeypatch, stop):
     """It does so even where the app's variables turn background work off."""
     monkeypatch.setenv("LANGGRAPH_MEMORY_BACKGROUND", "false")
-    gemini.replies = [FACT]
     Memory(store).close()
     worker = spawn("worker")
     assert b"running" in worker.stderr.readline()
     tell(store)
-    while not cli.json("list", *ANA, "--kind", "factual"):
+    while cli.json("status")["unembedded"]:
         assert worker.poll() is None
         time.sleep(0.2)
     worker.send_signal(stop)
     assert worker.wait() == 0
+    assert gemini.embeds
 
 
 def test_reindex_switches_the_embedder(cli, gemini):
