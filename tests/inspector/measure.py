@@ -20,6 +20,9 @@ from tests.inspector.sample import link
 from tests.support.extractor import extractor
 
 MEMORIES, RELATIONS, USERS, RUNS = 100_000, 2_000, 10_000, 5
+UNTIL_SHOWN = """async (selector) => {
+    do await new Promise(requestAnimationFrame); while (!document.querySelector(selector));
+}"""  # Playwright's own waiting looks only every half second
 chance = random.Random(0)
 
 
@@ -43,9 +46,10 @@ def measure(page):
         for _ in range(RUNS):
             start = time.perf_counter()
             act()
-            page.wait_for_selector(shown)
+            page.evaluate(UNTIL_SHOWN, shown)
             times.append(1000 * (time.perf_counter() - start))
             undo()
+            page.wait_for_selector(".card")
         print(f"{name:24} first {times[0]:6.0f} ms   then {median(times[1:]):5.0f} ms")
 
     def press(selector):

@@ -28,7 +28,8 @@ async function send(text) {
         reply.append(h("details.muted", {}, h("summary", {}, event.tool.name), h("p.text", {}, event.tool.result)));
         paragraph = null;
       }
-      if (event.recalled) fill(recalled, event.recalled.length ? event.recalled.map(entry) : h("li", {}, "Nothing new."));
+      if (event.recalled)
+        fill(recalled, event.recalled.length ? event.recalled.map(entry) : h("li", {}, "Nothing new."));
       if (event.remembered) {
         fill(remembered, event.remembered.length ? event.remembered.map(entry) : h("li", {}, "Nothing."));
         turn_ids = event.remembered.map(({ id }) => id);
@@ -42,7 +43,10 @@ async function send(text) {
 
   // The reply did not wait for the extractor, so its facts come afterwards.
   if (!turn_ids?.length) return;
-  const { facts, problems } = await call("learned", { turn_ids }).catch((error) => ({ facts: [], problems: [error.message] }));
+  const { facts, problems } = await call("learned", { turn_ids }).catch((error) => ({
+    facts: [],
+    problems: [error.message],
+  }));
   remembered.prepend(...facts.map((fact) => entry({ ...fact, speaker: "learned" })));
   aside.append(...problems.slice(-1).map(problem));
 }

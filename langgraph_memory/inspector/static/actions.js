@@ -33,10 +33,18 @@ async function change(session, name, id, more) {
 
 function edit(record, session) {
   const text = h("textarea", { rows: 6, required: true, "aria-label": t("Text") }, record.text);
-  const parts = record.form === "relation" ? TRIPLE.map((part) => h("input", { required: true, value: record.metadata[part] })) : null;
+  const parts =
+    record.form === "relation"
+      ? TRIPLE.map((part) => h("input", { required: true, value: record.metadata[part] }))
+      : null;
   const content = [
     text,
-    parts && h("div.triple", {}, parts.map((input, at) => field(TRIPLE[at], input))),
+    parts &&
+      h(
+        "div.triple",
+        {},
+        parts.map((input, at) => field(TRIPLE[at], input)),
+      ),
     h("p.muted", {}, t("The old text stays in the timeline.")),
   ];
   ask("Edit memory", content, h("button.primary", {}, t("Save")), async () => {
@@ -56,7 +64,11 @@ function forget(record, session) {
 function share({ id }, { viewer, store }) {
   const sameTenant = store.scopes.filter((scope) => scope.team_id && scope.tenant_id === viewer.tenant_id);
   const known = new Set([...viewer.team_ids, ...sameTenant.map((scope) => scope.team_id)]);
-  const choices = { team: "A team", ...(viewer.tenant_id && { tenant: "The whole tenant" }), nobody: "Nobody: withdraw all copies" };
+  const choices = {
+    team: "A team",
+    ...(viewer.tenant_id && { tenant: "The whole tenant" }),
+    nobody: "Nobody: withdraw all copies",
+  };
   const audience = h(
     "select",
     { onchange: () => (teamField.hidden = team.disabled = audience.value !== "team") },
@@ -67,7 +79,11 @@ function share({ id }, { viewer, store }) {
   const content = [
     field("Share with", audience),
     teamField,
-    h("datalist", { id: "teams" }, [...known].map((value) => h("option", { value }))),
+    h(
+      "datalist",
+      { id: "teams" },
+      [...known].map((value) => h("option", { value })),
+    ),
     h("p.muted", {}, t("They get a copy. Share again to publish an edit.")),
   ];
   ask("Share memory", content, h("button.primary", {}, t("Apply")), async () => {
@@ -76,7 +92,8 @@ function share({ id }, { viewer, store }) {
       return "Withdrawn.";
     }
     const team_id = team.value.trim();
-    const to = audience.value === "team" ? { viewer: { ...viewer, team_ids: [team_id] }, team_id } : { viewer, tenant: true };
+    const to =
+      audience.value === "team" ? { viewer: { ...viewer, team_ids: [team_id] }, team_id } : { viewer, tenant: true };
     await call("share", { id, ...to });
     return "Shared.";
   });
@@ -86,7 +103,8 @@ export function actions(record, session) {
   const { scope, author } = record;
   const { user_id, team_id } = session.viewer;
   const isOwn = scope.user_id === user_id && scope.team_id === team_id;
-  if (!isOwn && !(user_id && author === user_id)) return h("p.muted", {}, t("Shared with this scope, and read-only here."));
+  if (!isOwn && !(user_id && author === user_id))
+    return h("p.muted", {}, t("Shared with this scope, and read-only here."));
   const button = (selector, label, action) => h(selector, { onclick: () => action(record, session) }, t(label));
   return h(
     "div.row",

@@ -78,7 +78,11 @@ export class Detail {
         record && actions(record, this.session),
       ),
       hit?.why && explanation(hit),
-      section("Timeline", h("ol.timeline", {}, steps), earlier > 0 && h("p.muted", {}, t("{0} earlier steps", number(earlier)))),
+      section(
+        "Timeline",
+        h("ol.timeline", {}, steps),
+        earlier > 0 && h("p.muted", {}, t("{0} earlier steps", number(earlier))),
+      ),
       record && section("Details", properties(record)),
       metadata.length > 0 && section("Metadata", facts(metadata)),
     ];
@@ -92,7 +96,15 @@ export class Detail {
       h(
         "button.source",
         { onclick: () => this.open(source.id) },
-        h("span.muted", {}, t("Source"), " · ", h("bdi", {}, source.name ?? t(source.role ?? source.kind)), " · ", when(source.valid_from)),
+        h(
+          "span.muted",
+          {},
+          t("Source"),
+          " · ",
+          h("bdi", {}, source.name ?? t(source.role ?? source.kind)),
+          " · ",
+          when(source.valid_from),
+        ),
         h("span.text", {}, source.text),
       );
     return h(

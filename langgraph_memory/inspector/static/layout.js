@@ -64,20 +64,29 @@ function separate(nodes) {
 function layFlat(nodes) {
   const mean = (value) => nodes.reduce((sum, node) => sum + value(node), 0) / nodes.length;
   const [cx, cy] = [mean(({ x }) => x), mean(({ y }) => y)];
-  const angle = Math.atan2(2 * mean(({ x, y }) => (x - cx) * (y - cy)), mean(({ x, y }) => (x - cx) ** 2 - (y - cy) ** 2)) / 2;
+  const angle =
+    Math.atan2(
+      2 * mean(({ x, y }) => (x - cx) * (y - cy)),
+      mean(({ x, y }) => (x - cx) ** 2 - (y - cy) ** 2),
+    ) / 2;
   const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
   for (const node of nodes) [node.x, node.y] = [node.x * cos + node.y * sin, node.y * cos - node.x * sin];
 }
 
 /** A Map from each name to { x, y, width }. Parts that are not connected stand in rows, largest first. */
 export function layout(relations, widthOf) {
-  const neighbours = new Map(relations.flatMap(({ subject, object }) => [[subject, new Set()], [object, new Set()]]));
+  const neighbours = new Map(
+    relations.flatMap(({ subject, object }) => [
+      [subject, new Set()],
+      [object, new Set()],
+    ]),
+  );
   for (const { subject, object } of relations) {
     neighbours.get(subject).add(object);
     neighbours.get(object).add(subject);
   }
   const parts = [];
-  for (const unplaced = new Set(neighbours.keys()); unplaced.size; ) {
+  for (const unplaced = new Set(neighbours.keys()); unplaced.size;) {
     const names = [...distancesFrom(unplaced.values().next().value, neighbours).keys()];
     for (const name of names) unplaced.delete(name);
     parts.push(place(names, neighbours, widthOf));

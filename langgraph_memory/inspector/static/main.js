@@ -53,14 +53,19 @@ function enter(chosen) {
 }
 
 async function changeScope() {
+  const offer = pickScope(enter);
+  offer(session.store.scopes);
   session.store = await call("scopes");
-  pickScope(session.store.scopes, enter);
+  offer(session.store.scopes);
 }
 
 async function start() {
   const { scopes, bound } = (session.store = await call("scopes"));
   Object.assign(scopeButton, { hidden: false, disabled: bound });
-  fill(tabs, Object.keys(VIEWS).map((name) => h("button", { value: name, onclick: () => show(name) }, t(name))));
+  fill(
+    tabs,
+    Object.keys(VIEWS).map((name) => h("button", { value: name, onclick: () => show(name) }, t(name))),
+  );
   const before = JSON.stringify(saved.scope);
   enter(scopes.find((each) => JSON.stringify(each) === before) ?? scopes.find((each) => each.user_id) ?? scopes[0]);
 }

@@ -8,7 +8,9 @@ const FORMS = ["note", "turn", "summary", "relation", "lesson", "plan", "handoff
 
 export function card(record, session) {
   const { id, score, why } = record;
-  const reasons = Object.entries(why ?? {}).sort((a, b) => b[1] - a[1]).slice(0, 3);
+  const reasons = Object.entries(why ?? {})
+    .sort((a, b) => b[1] - a[1])
+    .slice(0, 3);
   return h(
     "button.item.card",
     { "data-id": id, onclick: () => session.open(id, score === null ? null : record) },
@@ -61,7 +63,10 @@ export function memoriesView(session) {
   }
 
   function setTeams() {
-    session.viewer.team_ids = teams.value.split(/[,、]/).map((team) => team.trim()).filter(Boolean);
+    session.viewer.team_ids = teams.value
+      .split(/[,、]/)
+      .map((team) => team.trim())
+      .filter(Boolean);
     refresh();
   }
 
@@ -93,6 +98,14 @@ export function memoriesView(session) {
     session.mark();
   });
 
-  const filters = h("div.row", {}, h("div.tabs", { role: "group", "aria-label": t("Kind") }, kinds), h("div.end", {}, forBrowsing, forSearching));
-  return { element: h("div.view", { onkeydown: arrowKeys }, h("div.toolbar.stack", {}, box, filters), results), refresh };
+  const filters = h(
+    "div.row",
+    {},
+    h("div.tabs", { role: "group", "aria-label": t("Kind") }, kinds),
+    h("div.end", {}, forBrowsing, forSearching),
+  );
+  return {
+    element: h("div.view", { onkeydown: arrowKeys }, h("div.toolbar.stack", {}, box, filters), results),
+    refresh,
+  };
 }

@@ -76,7 +76,11 @@ export const when = (iso) => h("time", { datetime: iso, title: iso }, MOMENT.for
 /** A list of [name, value], without the pairs that have no value. */
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => value || value === 0);
-  return h("dl.facts", {}, given.map(([name, value]) => [h("dt", {}, name), h("dd.text", {}, value)]));
+  return h(
+    "dl.facts",
+    {},
+    given.map(([name, value]) => [h("dt", {}, name), h("dd.text", {}, value)]),
+  );
 }
 
 /** A bar that covers the part from `start` to `end` of a track, both between 0 and 1. */

@@ -32,7 +32,12 @@ function border(node, x, y) {
 
 function button(attributes, title, act, ...children) {
   const onkeydown = (event) => [" ", "Enter"].includes(event.key) && (event.preventDefault(), act());
-  return svg("g", { role: "button", tabindex: 0, onclick: act, onkeydown, ...attributes }, svg("title", {}, title), children);
+  return svg(
+    "g",
+    { role: "button", tabindex: 0, onclick: act, onkeydown, ...attributes },
+    svg("title", {}, title),
+    children,
+  );
 }
 
 /** An arrow's path and its middle. `earlier` arrows join the same two nodes, so this one bends around them. */
@@ -57,7 +62,13 @@ function picture(relations, open, focusOn) {
     const [d, x, y] = arrow(nodes.get(subject), nodes.get(object), seen.get(pair));
     const line = svg("path", { d, "marker-end": "url(#head)" });
     const label = svg("text", { x, y }, shorten(relation));
-    return button({ class: "edge", "data-id": id }, `${subject} → ${relation} → ${object}`, () => open(id), line, label);
+    return button(
+      { class: "edge", "data-id": id },
+      `${subject} → ${relation} → ${object}`,
+      () => open(id),
+      line,
+      label,
+    );
   });
   const names = [...nodes].map(([name, { x, y, width }]) => {
     const box = svg("rect", { x: x - width / 2, y: y - HEIGHT / 2, width, height: HEIGHT, rx: 9 });
@@ -81,7 +92,8 @@ function canvas() {
     const [width, height] = [Math.max(box.width + 50, 760), Math.max(box.height + 80, 460)];
     frame(box.x + (box.width - width) / 2, box.y + (box.height - height) / 2, width, height);
   }
-  const pointOf = (event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(element.getScreenCTM().inverse());
+  const pointOf = (event) =>
+    new DOMPoint(event.clientX, event.clientY).matrixTransform(element.getScreenCTM().inverse());
   let held;
   element.addEventListener("pointerdown", (event) => (held = pointOf(event)));
   element.addEventListener("pointermove", (event) => {
@@ -107,13 +119,19 @@ export function relationsView(session) {
 
   function draw() {
     const typed = fold(box.value).trim();
-    const found = all.relations.filter((each) => [each.subject, each.relation, each.object].some((part) => fold(part).includes(typed)));
+    const found = all.relations.filter((each) =>
+      [each.subject, each.relation, each.object].some((part) => fold(part).includes(typed)),
+    );
     const drawn = found.slice(0, DRAWN);
     fill(graph, picture(drawn, session.open, focusOn));
     fit();
     const said = [
       t("Showing {0} of {1}.", number(drawn.length), number(found.length)),
-      t(all.more ? "Older relations are found under Memories." : "Choose a name to see its relations, or an arrow to open it."),
+      t(
+        all.more
+          ? "Older relations are found under Memories."
+          : "Choose a name to see its relations, or an arrow to open it.",
+      ),
     ];
     fill(count, all.relations.length ? said.join(" ") : t("No relations yet. A model draws them from conversations."));
     session.mark();
@@ -130,5 +148,8 @@ export function relationsView(session) {
     h("button", { "aria-label": t("Zoom in"), onclick: () => zoom(1 / 1.4) }, "+"),
     h("button", { onclick: fit }, t("Fit")),
   );
-  return { element: h("div.view", {}, h("div.toolbar.stack", {}, box, h("div.row", {}, count, controls)), graph), refresh };
+  return {
+    element: h("div.view", {}, h("div.toolbar.stack", {}, box, h("div.row", {}, count, controls)), graph),
+    refresh,
+  };
 }

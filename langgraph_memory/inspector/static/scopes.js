@@ -14,8 +14,9 @@ export function scopeLabel(scope) {
   return [h("span.badge", {}, t(type)), h("bdi", {}, nameOf(scope)), h("bdi.muted", {}, within.join(" · "))];
 }
 
-export function pickScope(scopes, choose) {
-  const entries = scopes.map((scope) => ({ scope, ids: fold(Object.values(scope).join(" ")) }));
+/** Opens the dialog, and gives a function that sets the scopes on offer. */
+export function pickScope(choose) {
+  let entries = [];
   const box = searchBox(t("Find a user, team or tenant"), draw);
   const list = h("ul.choices");
   const count = h("p.muted", { role: "status" });
@@ -26,8 +27,12 @@ export function pickScope(scopes, choose) {
     const found = entries.filter(({ ids }) => words.every((word) => ids.includes(word))).map(({ scope }) => scope);
     const isExact = (scope) => fold(nameOf(scope)) === typed;
     const shown = [...found.filter(isExact), ...found.filter((scope) => !isExact(scope))].slice(0, SHOWN);
-    const option = (scope) => h("button.item.row", { onclick: () => (dialog.close(), choose(scope)) }, scopeLabel(scope));
-    fill(list, shown.map((scope) => h("li", {}, option(scope))));
+    const option = (scope) =>
+      h("button.item.row", { onclick: () => (dialog.close(), choose(scope)) }, scopeLabel(scope));
+    fill(
+      list,
+      shown.map((scope) => h("li", {}, option(scope))),
+    );
     fill(count, t("Showing {0} of {1}.", number(shown.length), number(found.length)));
   }
 
@@ -37,6 +42,9 @@ export function pickScope(scopes, choose) {
     draw();
     list.querySelector("button")?.click();
   });
-  draw();
   const dialog = modal(t("Choose a scope"), h("div.stack", { onkeydown: arrowKeys }, box, list, count));
+  return (scopes) => {
+    entries = scopes.map((scope) => ({ scope, ids: fold(Object.values(scope).join(" ")) }));
+    if (!list.contains(document.activeElement)) draw();
+  };
 }

@@ -6,16 +6,40 @@ import { t } from "./words.js";
 const EVERY_MS = 3000;
 
 function table(heads, rows) {
-  const head = h("tr", {}, heads.map((name) => h("th", { scope: "col" }, t(name))));
-  return h("table", {}, h("thead", {}, head), h("tbody", {}, rows.map((row) => h("tr", {}, row.map((cell) => h("td", {}, cell))))));
+  const head = h(
+    "tr",
+    {},
+    heads.map((name) => h("th", { scope: "col" }, t(name))),
+  );
+  return h(
+    "table",
+    {},
+    h("thead", {}, head),
+    h(
+      "tbody",
+      {},
+      rows.map((row) =>
+        h(
+          "tr",
+          {},
+          row.map((cell) => h("td", {}, cell)),
+        ),
+      ),
+    ),
+  );
 }
 
 function tiles(pairs) {
-  return h("dl.tiles", {}, pairs.map(([name, count]) => h("div", {}, h("dt.muted", {}, t(name)), h("dd", {}, number(count)))));
+  return h(
+    "dl.tiles",
+    {},
+    pairs.map(([name, count]) => h("div", {}, h("dt.muted", {}, t(name)), h("dd", {}, number(count)))),
+  );
 }
 
 function failures({ failed, failures }) {
-  const next = ({ parked }) => h(parked ? "span.badge.ended" : "span.badge", {}, t(parked ? "waits for retry" : "will be retried"));
+  const next = ({ parked }) =>
+    h(parked ? "span.badge.ended" : "span.badge", {}, t(parked ? "waits for retry" : "will be retried"));
   const rows = failed.map((job) => [t(job.job), job.scope, job.error, job.attempts, next(job)]);
   return section(
     "Failed jobs",
@@ -48,7 +72,10 @@ export function queueView() {
         section(
           "Whole store",
           tiles(["factual", "episodic", "semantic"].map((kind) => [kind, status.memories[kind] ?? 0])),
-          facts([[t("Embedder"), status.embedder], [t("Format"), status.format]]),
+          facts([
+            [t("Embedder"), status.embedder],
+            [t("Format"), status.format],
+          ]),
         ),
         section(
           "Background work",
@@ -74,7 +101,13 @@ export function activityView(session) {
   const refresh = newestOnly(
     () => call("activity", { viewer: session.viewer }),
     (entries) => {
-      const rows = entries.map((entry) => [when(entry.at), entry.actor, t(entry.action), number(entry.records), link(entry)]);
+      const rows = entries.map((entry) => [
+        when(entry.at),
+        entry.actor,
+        t(entry.action),
+        number(entry.records),
+        link(entry),
+      ]);
       const log = section("Latest changes", table(["When", "Who", "Action", "Records", "Memory"], rows));
       fill(content, rows.length ? log : h("p.empty", {}, t("Nothing has happened here yet.")));
     },

@@ -12,7 +12,8 @@ const JAPANESE = {
   "Showing {0} of {1}.": "{1} 件中 {0} 件を表示しています。",
   "This store holds no memories yet.": "このストアにはまだ記憶がありません。",
   "Open the link that was printed in the terminal.": "ターミナルに表示されたリンクを開いてください。",
-  "The server does not answer. Start it again, and open its new link.": "サーバーが応答しません。起動し直して、新しいリンクを開いてください。",
+  "The server does not answer. Start it again, and open its new link.":
+    "サーバーが応答しません。起動し直して、新しいリンクを開いてください。",
   "The server failed. Its terminal says why.": "サーバーでエラーが発生しました。ターミナルを確認してください。",
 
   // Scopes, kinds, forms and roles
@@ -124,7 +125,8 @@ const JAPANESE = {
   "A team": "チーム",
   "The whole tenant": "テナント全体",
   "Nobody: withdraw all copies": "共有をすべて取り消す",
-  "They get a copy. Share again to publish an edit.": "共有されるのはコピーです。編集を反映するには、もう一度共有してください。",
+  "They get a copy. Share again to publish an edit.":
+    "共有されるのはコピーです。編集を反映するには、もう一度共有してください。",
   "Saved.": "保存しました。",
   "Forgotten.": "忘れました。",
   "Shared.": "共有しました。",
