@@ -41,6 +41,7 @@ def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) ->
 @click.option(
     "--map-user", "users", metavar="OLD=NEW", multiple=True, callback=_pairs, help="Rename a user of the file."
 )
+@click.option("--keep-users", is_flag=True, help="Give --user or --team only the records that name no owner.")
 @click.option("--table", metavar="NAME", help="A SQLite table, or the key of the list in a JSON object.")
 @click.option("--query", metavar="SQL", help="A SQLite query to read instead of a table.")
 @click.option("--kind", type=KINDS, help="The kind of memory that notes become.")
@@ -58,6 +59,8 @@ def import_command(target: Target, source: Path, as_json: bool, wait: bool, dry_
     Run it again to pick up changes, or to go on after an interruption. The exit status is 1 if any record was bad.
     """
     named = target.scope_if_named()
+    if target.user and click.get_current_context().params["user"] is None:
+        options["keep_users"] = True  # a user from the environment does not take over another person's file
     with _open(target, dry_run=dry_run) as memory:
         with progress(f"Importing {source.name}") as update:
             outcome = memory.import_from(

@@ -12,16 +12,10 @@ from langgraph_memory.interchange.options import Options
 from langgraph_memory.items import to_draft
 from langgraph_memory.limits import MAX_PATH, check_text
 from langgraph_memory.scopes import Scope, locate
-from langgraph_memory.storage.ledger import Reader
 
 T = TypeVar("T")
 
 _SLOTS = {f"{{{name}}}": name for name in Owner._fields} | {"{langgraph_user_id}": "user_id"}
-
-
-class _NoRows(Reader):
-    def __init__(self) -> None:
-        self.fetch = lambda *_, **__: []
 
 
 def _all(fetch: Callable[[int], list[T]]) -> list[T]:
@@ -63,7 +57,7 @@ def read(store: BaseStore, options: Options, *, has_target: bool) -> Found[Entry
         else:
             owner, labels = None, path
         namespace = Scope(user_id="any").namespace(kind) if kind else item.namespace
-        row, parts = to_draft(PutOp(namespace, key, item.value), ["$"], None, _NoRows())
+        row, parts = to_draft(PutOp(namespace, key, item.value), ["$"])
         created, updated = clock.to_stamp(item.created_at), clock.to_stamp(item.updated_at)
         times: dict[str, Any] = {"created_at": created, "updated_at": updated, "valid_from": created}
         row = row._replace(namespace=labels, id=key, layer="", cause=CAUSE, **times)

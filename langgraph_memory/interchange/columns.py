@@ -31,13 +31,14 @@ _NAMES = {
     "created_at": "createdat created createtime createddate datecreated date timestamp 作成日時 作成日 日時 日付",
     "updated_at": "updatedat updated updatetime modified modifiedat lastmodified 更新日時 更新日",
     "expires_at": "expiresat",
-    "user_id": "userid ユーザーid",
+    "user_id": "userid user ユーザーid",
     "team_id": "",  # a table's team is often just a label, and nothing is shared unasked
     "tenant_id": "tenantid",
     "metadata": "metadata",
 }
 """Each field with the column names that are taken for it, the likeliest first."""
 _LABELS = ("title", "topic", "project", "author")
+_VECTORS = ("embedding", "embeddings")
 _TAG_GAP = re.compile(r"[,;|、，；\n]|\s+(?=#)")
 _NO_VALUE = ("null", "none", "nan", "nat", "n/a", "na", "#n/a", "-", "\\n")
 
@@ -79,7 +80,7 @@ class Columns:
         if flat.is_ours(record):
             return flat.from_fields(record if text is None else {**record, "text": text}, self.dates)
         names = self.match(tuple(record))
-        rest = {name: value for name, value in record.items() if value not in (None, "")}
+        rest = {name: value for name, value in record.items() if value not in (None, "") and name not in _VECTORS}
         if text is not None:
             names = {field: name for field, name in names.items() if field != "text"}
         fields = {field: rest.pop(name) for field, name in names.items() if name in rest}
@@ -87,7 +88,10 @@ class Columns:
         stamps = {}
         for field in ("created_at", "updated_at", "expires_at"):
             if _has_value(fields.get(field)):
-                moment = self.dates.read(fields[field])
+                try:
+                    moment = self.dates.read(fields[field])
+                except UsageError as error:
+                    raise UsageError(f"{error} To keep {names[field]!r} as text, give --column {field}=.") from error
                 metadata[names[field]], stamps[field] = _as_label(fields[field], moment), stamp_of(moment)
         text = _text(fields.get("text", "") if text is None else text)
         if _has_value(id := fields.get("id", id)):

@@ -1,6 +1,6 @@
 """Azure Cosmos DB: the turn, thread and summary documents of Microsoft's design guide and its memory toolkit."""
 
-import pickle
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
@@ -28,7 +28,7 @@ from langgraph_memory.interchange.entries import (
 from langgraph_memory.interchange.json_records import records
 from langgraph_memory.interchange.options import Options
 from langgraph_memory.interchange.report import Problem
-from langgraph_memory.messages import text_of
+from langgraph_memory.messages import role_named, text_of
 from langgraph_memory.scopes import Kind, check_id
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.writing.ids import summary_id
@@ -52,23 +52,37 @@ def claims(record: dict[str, Any]) -> bool:
 
 def read(path: Path, options: Options) -> Found[Entry]:
     """An export lists documents in no order, so they pass through a temporary table that sorts each thread."""
-    reader = _Reader(options)
     with closing(sqlite3.connect("")) as spool:
         spool.execute("CREATE TABLE documents (thread, position, at, document)")
+        spool.execute("CREATE TABLE speakers (thread, entity, PRIMARY KEY (thread, entity))")
+        reader = _Reader(options, spool)
         for found in records(path, options):
             if isinstance(found, Problem):
                 yield found
-            else:
-                fields = snake("The document", found[1])
-                index = fields.get("turn_index")
-                order = [ascii(fields.get("thread_id")), ascii(index).strip("'"), reader.sort_time(fields)]
-                spool.execute("INSERT INTO documents VALUES (?, ?, ?, ?)", [*order, pickle.dumps(found)])
+                continue
+            fields = snake("The document", found[1])
+            thread, index = ascii(fields.get("thread_id")), ascii(fields.get("turn_index")).strip("'")
+            document = (thread, index, reader.sort_time(fields), json.dumps(found))
+            spool.execute("INSERT INTO documents VALUES (?, ?, ?, ?)", document)
+            speakers = [(thread, json.dumps(str(entity))) for entity in _speakers(fields)]
+            spool.executemany("INSERT OR IGNORE INTO speakers VALUES (?, ?)", speakers)
         ordered = spool.execute("SELECT document FROM documents ORDER BY thread, position + 0, at, rowid")
-        yield from convert((pickle.loads(document) for (document,) in ordered), reader.entries)
+        yield from convert((tuple(json.loads(document)) for (document,) in ordered), reader.entries)
+
+
+def _speakers(fields: dict[str, Any]) -> Iterator[Any]:
+    """The guide has no user field. Its nearest is the `entityId` of a message whose role is user."""
+    if role_named(fields.get("role")) == "user" and fields.get("entity_id"):
+        yield fields["entity_id"]
+    listed = fields.get("messages") or fields.get("turns")
+    for message in listed if isinstance(listed, list) else ():
+        if isinstance(message, dict):
+            yield from _speakers(snake("A message", message))
 
 
 class _Reader:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, spool: sqlite3.Connection) -> None:
+        self._spool = spool
         self._dates, self._user_field = Dates(options), options.columns.get("user_id")
 
     def sort_time(self, fields: dict[str, Any]) -> int | None:
@@ -83,6 +97,12 @@ class _Reader:
 
     def _owner(self, document: dict[str, Any], fields: dict[str, Any]) -> Owner:
         user = fields.get("user_id") if self._user_field is None else document.get(self._user_field)
+        if user is None and self._user_field is None:
+            thread = [ascii(fields.get("thread_id"))]
+            speakers = self._spool.execute("SELECT entity FROM speakers WHERE thread = ?", thread).fetchall()
+            if len(speakers) > 1:
+                raise UsageError("Several users speak in its thread. To give it to the target, pass --column user_id=.")
+            user = json.loads(speakers[0][0]) if speakers else None
         return owner_of(user_id=user, tenant_id=fields.get("tenant_id"))
 
     def entries(self, document: dict[str, Any]) -> Iterator[Entry]:

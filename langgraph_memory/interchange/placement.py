@@ -10,8 +10,10 @@ from langgraph_memory.scopes import Scope, check_id
 
 
 class Placement:
-    def __init__(self, into: Scope | None, users: Mapping[str, str], read: Callable[[], Found[Entry]]) -> None:
-        self._into, self._read = into, read
+    def __init__(
+        self, into: Scope | None, users: Mapping[str, str], read: Callable[[], Found[Entry]], *, keep_users: bool
+    ) -> None:
+        self._into, self._read, self._keep_users = into, read, keep_users
         self._users = {check_id("user_id", old): check_id("user_id", new) for old, new in users.items()}
         self.scope = lru_cache(maxsize=4096)(self._scope)
 
@@ -41,13 +43,14 @@ class Placement:
             here = True
         # A tenant holds users and teams, so naming one does not publish what is theirs.
         takes_over = not mapped and bool(into.user_id or into.team_id or not (user or team))
+        takes_over &= not self._keep_users
         if here or (takes_over and self._has_one_owner):
             layer = (into.agent_id or agent, into.thread_id or thread) if into.user_id else ()
             return Scope(into.tenant_id, into.team_id, into.user_id, *layer)
-        if into.team_id and user and not mapped:
+        if into.team_id and user and takes_over:
             raise Unreadable(
                 "The source holds the memories of several users, which the whole team would see. Leave out --team to "
-                "keep each user's own, or publish a table's rows with --column author=user_id."
+                "keep each user's own, or publish a table's rows, as in --column author=user_id."
             )
         if tenant and into.tenant_id not in (None, tenant) and not self._has_one_owner:
             raise UsageError(f"It belongs to tenant {tenant!r}. Leave out --tenant to keep each record's own.")

@@ -48,6 +48,7 @@ class Transfers:
         format: str | None = None,
         dry_run: bool = False,
         users: Mapping[str, str] | None = None,
+        keep_users: bool = False,
         source_name: str | None = None,
         kind: Kind | None = None,
         columns: Mapping[str, str] | None = None,
@@ -70,6 +71,7 @@ class Transfers:
             into: Takes the records that name no owner, or all if they have one and the same. Others keep their own.
             format: Needed only where the file does not show it.
             users: New ids for the source's user ids.
+            keep_users: `into` takes only the records that name no owner, even if the rest all have the same.
             source_name: What tells this source's ids from another's. The default is its path.
             kind: The kind of memory that notes become.
             columns: The column for a field, such as `{"text": "body"}`.
@@ -95,7 +97,7 @@ class Transfers:
         with _file_errors(f"read {source}"):
             opened = open_source(source, format, options, has_target=scope is not None)
             opened = opened._replace(name=source_name or opened.name)
-            placement = Placement(scope, users or {}, opened.read)
+            placement = Placement(scope, users or {}, opened.read, keep_users=keep_users)
             importer = Importer(self._engine, opened, placement, (scope and scope.user_id) or "app")
             return importer.run(dry_run=dry_run, progress=progress)
 

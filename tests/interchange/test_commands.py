@@ -34,6 +34,14 @@ def test_import_reports_and_embeds(cli, save, tmp_path):
     assert json.loads(cli("status", "--json").stdout)["unembedded"] == 0
 
 
+def test_only_a_user_that_was_typed_takes_over_a_file(cli, save, monkeypatch):
+    """The default user from the environment does not receive another person's memories."""
+    monkeypatch.setenv("LANGGRAPH_MEMORY_USER", "mio")
+    path = save("a.csv", "text,user_id\nLikes tea,ana\n")
+    assert "user ana: 1" in cli("import", path, "--dry-run").stdout
+    assert "user mio: 1" in cli("import", path, "--dry-run", "--user", "mio").stdout
+
+
 def test_import_says_when_embedding_fails(cli, save, monkeypatch):
     """The command does not end as a success while its records have no vectors."""
 

@@ -116,6 +116,17 @@ def test_cosmos(memory, user, save, texts):
     assert memory.import_from(path, user).unchanged == 5
 
 
+def test_cosmos_threads_of_different_people(memory, user, save, texts):
+    """Without a user field, a thread belongs to the entity that speaks in it as the user."""
+    said = [("1", "ana", "user"), ("1", "bot", "agent"), ("2", "ben", "user")]
+    documents = [
+        {"id": who, "threadId": t, "turnIndex": 0, "entityId": who, "role": role, "content": who}
+        for t, who, role in said
+    ]
+    memory.import_from(save("a.jsonl", documents), user)
+    assert [texts(memory.for_user(id)) for id in ("ana", "ben", "mio")] == [["ana", "bot"], ["ben"], []]
+
+
 def test_discovery_engine(memory, user, save, texts):
     """Text is taken from structData, jsonData or rawBytes. A document that is only a link is reported."""
     report = memory.import_from(save("documents.jsonl", DOCUMENTS), user)
