@@ -14,9 +14,7 @@ from langgraph_memory.errors import UsageError
 from langgraph_memory.limits import MAX_PATH, MAX_TEXT, UNSTORABLE, check_size, to_json
 from langgraph_memory.retrieval.passages import draft, split
 from langgraph_memory.scopes import locate
-from langgraph_memory.storage.ledger import Reader
 from langgraph_memory.storage.rows import Draft, Passage, Row
-from langgraph_memory.storage.schema import records
 
 _TEXT_KEYS = ("text", "content", "memory")
 _SHOWN = ("role", "name", "thread_id", "author")
@@ -53,7 +51,8 @@ def _texts(value: dict[str, Any], fields: Sequence[str]) -> list[str]:
     return [UNSTORABLE.sub("\ufffd", text) for text in found if text.strip()]
 
 
-def to_draft(op: PutOp, fields: Sequence[str], ttl: int | None, reader: Reader) -> Draft:
+def to_draft(op: PutOp, fields: Sequence[str], ttl: int | None = None, old: Row | None = None) -> Draft:
+    """What a put writes. `old` is the memory that it edits, if any."""
     namespace, now = ".".join(op.namespace), clock.now()
     check_size("The namespace with the key", len(f"{namespace}{op.key}".encode(errors="replace")), MAX_PATH, "bytes")
     stored = to_json("The value", dict(op.value) if isinstance(op.value, Mapping) else op.value)
@@ -66,10 +65,12 @@ def to_draft(op: PutOp, fields: Sequence[str], ttl: int | None, reader: Reader) 
     )
     if kind is None:
         return _plain(row, [] if op.index is False else _texts(value, fields if op.index is None else op.index))
-    for old in reader.rows(records.c.namespace == namespace, records.c.key == op.key, records.c.state == "current"):
+    if old is not None:
         row = row._replace(**{field: getattr(old, field) for field in (*_SHOWN, "form", "seq", "origin")})
     text_key = next((key for key in _TEXT_KEYS if value.get(key)), None)
-    text = "\n".join(_texts(value, op.index or [text_key or "$"]))
+    inner = value.get(text_key)  # LangMem's store manager nests a second "content"
+    path = f"{text_key}.content" if isinstance(inner, dict) and inner.keys() == {"content"} else text_key or "$"
+    text = "\n".join(_texts(value, op.index or [path]))
     check_size("The memory's text", len(text), MAX_TEXT)
     rest = {
         key: item

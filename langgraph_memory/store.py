@@ -7,6 +7,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from langgraph.store.base import (
@@ -34,7 +35,7 @@ from langgraph_memory.items import as_item, as_value, minutes, to_draft
 from langgraph_memory.lifetime import Lifetime
 from langgraph_memory.limits import MAX_BATCH, MAX_QUERY, check_count, check_size, check_text
 from langgraph_memory.settings import load_settings
-from langgraph_memory.storage.ledger import Condition, Reader, is_live, under
+from langgraph_memory.storage.ledger import Condition, Reader, batches, is_live, under
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.storage.schema import records, spaces
 from langgraph_memory.writing.forgetting import find_repeats, forget
@@ -43,12 +44,24 @@ if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
 
 _BY_KEY = select(records).where(
-    records.c.namespace == bindparam("namespace"), records.c.key == bindparam("key"), records.c.state == "current"
+    records.c.namespace == bindparam("namespace"),
+    records.c.key.in_(bindparam("keys", expanding=True)),
+    records.c.state == "current",
 )
 
 
-def _current(reader: Reader, op: GetOp | PutOp) -> list[Row]:
-    return [Row(*found) for found in reader.fetch(_BY_KEY, namespace=".".join(op.namespace), key=op.key)]
+def _address(op: GetOp | PutOp) -> tuple[str, str]:
+    return ".".join(op.namespace), op.key
+
+
+def _current(reader: Reader, ops: Iterable[GetOp | PutOp]) -> dict[tuple[str, str], Row]:
+    """The rows that stand at the ops' addresses."""
+    return {
+        (found.namespace, found.key): Row(*found)
+        for namespace, addresses in groupby(sorted(map(_address, ops)), itemgetter(0))
+        for keys in batches(key for _, key in addresses)
+        for found in reader.fetch(_BY_KEY, namespace=namespace, keys=keys)
+    }
 
 
 def _within(prefix: Sequence[str]) -> Condition:
@@ -108,7 +121,7 @@ class ChromaStore(BaseStore, Lifetime):
             if isinstance(op, (GetOp, PutOp)) and op.key.strip():
                 check_text("The key", op.key)
         results = [None if isinstance(op, PutOp) else self._read(op) for op in ops]
-        if puts := {(tuple(op.namespace), op.key): op for op in ops if isinstance(op, PutOp)}:
+        if puts := {_address(op): op for op in ops if isinstance(op, PutOp)}:
             self._write(list(puts.values()))
         return results
 
@@ -121,7 +134,7 @@ class ChromaStore(BaseStore, Lifetime):
 
     def _read(self, op: Op) -> Result:
         if isinstance(op, GetOp):
-            rows = [row for row in _current(self._engine.ledger, op) if row.live(clock.now())]
+            rows = [row for row in _current(self._engine.ledger, [op]).values() if row.live(clock.now())]
             self._refresh(rows if op.refresh_ttl else [])
             return next((Item(**as_item(row)) for row in rows), None)
         if not isinstance(op, (SearchOp, ListNamespacesOp)):
@@ -175,10 +188,11 @@ class ChromaStore(BaseStore, Lifetime):
         engine = self._engine
         if not all(op.namespace for op in puts):
             raise InvalidNamespaceError("Namespace cannot be empty.")
+        stored = _current(engine.ledger, puts)
         saves = [op for op in puts if op.value is not None]
-        drafts = [to_draft(op, self._fields, minutes(op.ttl), engine.ledger) for op in saves]
+        drafts = [to_draft(op, self._fields, minutes(op.ttl), stored.get(_address(op))) for op in saves]
         drafts = engine.writer.complete(drafts, embed=True)
-        deleted = [row for op in puts if op.value is None for row in _current(engine.ledger, op)]
+        deleted = [row for op in puts if op.value is None and (row := stored.get(_address(op)))]
         repeats = find_repeats(engine.retriever, [row for row in deleted if row.kind])
         with engine.ledger.write("store") as transaction:
             for space_id, group in groupby(sorted(deleted, key=lambda row: row.space_id), lambda row: row.space_id):

@@ -206,3 +206,9 @@ def test_langmem_tools_run_unchanged(memory, store):
     assert "cello" in asyncio.run(search.ainvoke({"query": "cello", "limit": 1}, config))
     manage.invoke({"action": "delete", "id": memory_id}, config)
     assert "tea" not in search.invoke({"query": "tea"}, config)
+
+
+def test_langmems_nested_content_is_read_as_its_text(memory, store):
+    """That is how its store manager writes."""
+    store.put(("memories", "u"), "k", {"kind": "Memory", "content": {"content": "Keeps bees"}})
+    assert [(r.text, r.metadata) for r in memory.for_user("u").list()] == [("Keeps bees", {"kind": "Memory"})]
