@@ -161,6 +161,14 @@ class Pool:
             found[offset] = np.where(keys[at] == keys + offset, at, len(keys))
         return found
 
+    def first_mentions(self) -> Indices:
+        """For each row, how many of its terms no row had that was stored before it."""
+        pks = self.table["pk"]
+        starts = np.diff(self.terms, prepend=-1).nonzero()[0]
+        firsts = np.minimum.reduceat(pks[self.passages["row"]][self.postings["passage"]], starts)
+        order = pks.argsort()
+        return np.bincount(order[pks[order].searchsorted(firsts)], minlength=len(pks))
+
     @cached_property
     def speakers(self) -> dict[str, list[str]]:
         """The names of those who spoke, each with its folded words."""

@@ -20,6 +20,8 @@ Signals = dict[str, Floats]
 _SATURATION, _LENGTH_BIAS = 0.9, 0.25  # BM25's k1 and b
 _WINDOW = {-1: 0.9, 1: 0.7, -2: 0.7, 2: 0.5}
 """How much a word counts for a turn when it stands that many turns away. An answer follows its question."""
+_DIMINISHING = 4
+"""The first shared word says more than the third."""
 _NAME_AS_KEYWORD = 0.3
 """A speaker's name mostly stands in what others say to them."""
 _DAYS_TO_TELL = 7
@@ -59,6 +61,7 @@ def _facts_of(pool: Pool) -> _Facts:
         "tool": table["voice"] == TOOL,
         "long turn": turn * np.log(passages.clip(max=4)),
         "substance": turn * np.log1p(pool.passages["length"][pool.edges[:-1]].clip(max=30)),
+        "news": turn * np.log1p(pool.first_mentions()),
         "first person": turn * has[traits.FIRST_PERSON],
         "names something": turn * has[traits.NAMES],
         "opens a thread": turn / table["seq"].clip(1),
@@ -87,7 +90,7 @@ def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop:
         by_meaning = pool.similarities(direction, offset) - offset
     signals["meaning"] = pool.best(by_meaning)
     above_average = np.maximum(signals["meaning"], 0)
-    signals["meaning of the reply"] = _padded(above_average * visible)[near[1]]
+    signals["meaning of the reply"] = _padded(signals["meaning"] * facts.priors["assistant"] * visible)[near[1]]
     lent = _padded(above_average * lends)
     signals["meaning nearby"] = reduce(np.maximum, (lent[at] for at in near.values()), above_average)
 
@@ -122,7 +125,7 @@ def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop:
     lent, window = _padded(by_row * lends), by_row
     for offset, share in _WINDOW.items():
         window = np.maximum(window, lent.take(near[offset], axis=1) * share)
-    signals["keywords nearby"] = weights @ window
+    signals["keywords nearby"] = np.log1p(_DIMINISHING * (weights @ window))
     threads, count = pool.threads, pool.threads.max() + 1
     slots, rows = (by_row * visible).nonzero()
     uses = np.bincount(slots * count + threads[rows], minlength=len(found) * count).reshape(len(found), count)
