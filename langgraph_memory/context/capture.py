@@ -170,7 +170,8 @@ def _lessons(view: ThreadView, messages: Sequence[BaseMessage]) -> Iterator[Row]
 
 def _forget_late_echoes(transaction: Transaction, view: ThreadView, rows: Sequence[Row], began: int) -> None:
     """What was forgotten while this turn ran, by a tool or by someone else, may stand in the turn's own words."""
-    for space in transaction.spaces(view.reach.spaces):
+    own, *shared = view.reach.spaces
+    for space in (transaction.open(own), *(transaction.spaces(shared) if shared else ())):
         if space.retracted and (late := Forgotten(transaction, space.id, since=began)).words:
             # What someone else takes out of a shared space does not touch what the user said.
             exposed = (

@@ -17,6 +17,7 @@ class Forgotten:
     """What has been forgotten in one space."""
 
     def __init__(self, reader: Reader, space_id: int, since: int = 0) -> None:
+        self._reader, self._space_id = reader, space_id
         ended = (records.c.space_id == space_id, records.c.ended_at >= since, records.c.state == "forgotten")
         self.rows: Sequence[Row] = reader.rows(*ended, order=())
         turns = [row for row in self.rows if row.form == "turn"]
@@ -27,5 +28,8 @@ class Forgotten:
     def words(self) -> dict[str, int]:
         """The words of the facts and of the user's own turns, each with when it was last forgotten."""
         said = (row for row in self.rows if row.role == "user" or row.form in ("note", "relation", "lesson"))
-        ordered = sorted(said, key=lambda row: row.ended_at or 0)
-        return {word: row.ended_at or 0 for row in ordered for word in content_words(row.text)}
+        ended = {row.id: row.ended_at or 0 for row in said}
+        revisions = sorted(self._reader.revisions(self._space_id, ended), key=lambda row: ended[row.id])
+        return {
+            word: ended[row.id] for row in revisions if row.state == "forgotten" for word in content_words(row.text)
+        }

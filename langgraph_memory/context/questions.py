@@ -11,7 +11,13 @@ _TOKEN = re.compile(
     r"\d+(?:[.,:]\d+)*|[\u3041-\u3096]+|[\u30a1-\u30fa\u30fc]+|[\u3005\u3400-\u9fff]|[^\W\d\u3005-\u9fff]+"
     r"|!(?<=\d!)|!=|\.(?=\w)|[^\w\s?!.,\"。、「」]"
 )
-_CASE_MATTERS = re.compile(r"\b[A-Za-z][A-Z]\b|(?<=\w )A\b")  # MB and Mb, US and us, vitamin A
+_WIDTHS = re.compile("[\u3000\uff00-\uffef]+")  # the rest of NFKC would make 2² into 22
+_CASE_MATTERS = re.compile(r"(?<=[\w:;] )(?!I\b|[A-Z]{3,}\b)[A-Z]\w*|\b[a-z]+[A-Z]\w*|(?<=[-\d/])[A-Z]\w*")
+_ABOUT_WORDS = re.compile(
+    r"[\"`“「『\n]|(?<!\w)'|\b(?:means?|meaning|translate|say|spell\w*|words?|letters?|grammar|proofread|rewrite)\b"
+    r"|意味|訳|語で|読み|文法|添削|敬語",
+    re.IGNORECASE,
+)
 _ASKING = r"(?:(?:can|could|would|will) you |i(?: want| need| would like) to )"
 _WORDINGS = [
     (re.compile(pattern), replacement)
@@ -21,27 +27,31 @@ _WORDINGS = [
         (r"n't\b", " not"),
         (r"\b(what|where|who|how|when)(?:'s|s)\b", r"\1 is"),
         (r"\bi'd\b", "i would"),
-        (r"^(?:(?:hi|hello|hey|quick question|excuse me)[,.!:] *)+|\bplease\b,? ?|[,.?] *thank(?:s| you)\W*$", ""),
-        (rf"^{_ASKING}?(?:tell me|show me|explain|know|remind me)(?: of)?,? |^do you know ", "what "),
+        (r"^(?:(?:hi|hello|hey|quick question|excuse me)[,.!:] *)+|[,.?] *(?:please|thanks|thank you)\W*$", ""),
+        (r"^please,? |(?<=\byou )please ", ""),
+        (rf"^{_ASKING}?(?:tell me|show me|explain|know),? |^do you know ", "what "),
         (r"^what (?=(?:what|how|where|who|when|why|which)\b)", ""),
         (r"^how (?:(?:do|can|would|should) (?:i|you|one)|i (?:can|should)) ", "how to "),
         (r"^what (?:is |are )?the (?:way|steps) to ", "how to "),
+        (r"^which\b", "what"),
         (r"^where (?:do|can) i ", "where to "),
         (r"\b(?:turn on|switch on|activate)\b", "enable"),
         (r"\b(?:turn off|switch off|deactivate)\b", "disable"),
         (r"\bpurchase\b", "buy"),
         (r"\b(?:log|sign) ?(in|out)\b", r"log\1"),
         (r"^(what|who|where|when) (?:is|are) |^(what|who|where|when) (.+) (?:is|are)\W*$", r"\1\2 \3"),
+        (r"^what ((?:my |our |the )?\w+)'s (\w+)\W*$", r"what \2 of \1"),
         (r"\b(?:a|an|the)\b(?= \w)", ""),
-        (r"^(?:すみません|こんにちは|質問です)が?[、。]?|[?。!\s]+$", ""),
+        (r"^(?:すみません|こんにちは|質問です)が?[、。]?|(?:[?。\s]|(?<!\d)!)+$", ""),
         (r"教えて(?:ください|下さい|くれますか|もらえますか|いただけますか|ほしいです)$|知りたい(?:です)?$", "教えて"),
         (r"(?:を|について|か)?教えて$", ""),
-        (r"(?:ですか|でしょうか)$", ""),
-        (r"(?:とは|って|は)(?:何|なに|なん)?$", ""),
+        (r"でしょうか$", "ですか"),
+        (r"(どこ|だれ|誰|いつ|いくら|どれ|なぜ|何|なん|いい|よい|良い)ですか$", r"\1"),
+        (r"(?:とは|って|(?<!に)は)(?:何|なに|なん)?$", ""),
         (r"(?:する)?(?:には|は)?どうすれば(?:いい|よい|良い)$|するには$", " 方法"),
         (r"(?:する|の)?(?:方法|やり方|仕方|手順)$", " 方法"),
         (r"どうやって(.+?)(?:しますか|すればいい|するの)$", r"\1 方法"),
-        (r"(?<![\u3041-\u3096])[のをは](?![\u3041-\u3096])", " "),
+        (r"(?<![\u3041-\u3096])[のを](?![\u3041-\u3096])", " "),
     )
 ]  # fmt: skip
 _FLEETING = re.compile(
@@ -55,13 +65,20 @@ _FLEETING = re.compile(
 )
 
 
-def _plain(text: str) -> str:
-    normal = unicodedata.normalize("NFKC", text).replace("’", "'")
-    return " ".join(_CASE_MATTERS.sub(lambda word: f"{word[0]}^{word[0][0].isupper():d}", normal).lower().split())
+def _narrow(text: str) -> str:
+    return _WIDTHS.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), text).replace("’", "'").strip()
+
+
+def _with_case(word: re.Match[str]) -> str:
+    """Turkey is not turkey, MB not Mb, and -D not -d."""
+    return "".join(f"^{letter}" if letter.isupper() else letter for letter in word[0])
 
 
 def frame(question: str) -> tuple[str, ...]:
-    text = _plain(question)
+    text = _narrow(question)
+    if _ABOUT_WORDS.search(text):  # it quotes, or asks about the very wording
+        return (text,)
+    text = " ".join(_CASE_MATTERS.sub(_with_case, text).lower().split())
     for pattern, replacement in _WORDINGS:
         text = pattern.sub(replacement, text)
     return tuple(_TOKEN.findall(text))
@@ -69,4 +86,4 @@ def frame(question: str) -> tuple[str, ...]:
 
 def is_fleeting(text: str) -> bool:
     """Whether a question or an answer depends on when it is said, or is meant to differ each time."""
-    return bool(_FLEETING.search(_plain(text)))
+    return bool(_FLEETING.search(_narrow(text).lower()))

@@ -17,12 +17,15 @@ from langgraph_memory.messages import note_on, role_of, text_of
 from langgraph_memory.scopes import Reach
 from langgraph_memory.storage.ledger import Transaction
 from langgraph_memory.storage.rows import Row
-from langgraph_memory.storage.schema import threads
+from langgraph_memory.storage.schema import records, threads
 from langgraph_memory.storage.threads import AFRESH, Thread
 from langgraph_memory.writing.echoes import content_words
 from langgraph_memory.writing.ids import stable_id, turn_id
 
 _THREAD = select(threads).where(threads.c.id == bindparam("thread"))
+_CURRENT = select(records).where(
+    records.c.space_id == bindparam("space"), records.c.id == bindparam("id"), records.c.state == "current"
+)
 
 
 def erased_meanwhile(thread_id: object) -> AccessError:
@@ -40,6 +43,7 @@ class ThreadViews:
     def __init__(self, engine: Engine) -> None:
         self.engine, ledger = engine, engine.ledger
         self.blocks = Blocks(ledger, cite=engine.settings.grounded)
+        self.mask = lru_cache(maxsize=2048)(engine.mask)
         self.forgotten = lru_cache(maxsize=256)(lambda space_id, retracted: Forgotten(ledger, space_id))
 
     def open(self, reach: Reach, messages: Sequence[BaseMessage]) -> "ThreadView":
@@ -131,8 +135,8 @@ class ThreadView:
         return steps
 
     def current(self, id: str) -> Row | None:
-        row = self.engine.ledger.latest(self.space.id, [id]).get(id) if self.space else None
-        return row if row and row.state == "current" else None
+        found = self.engine.ledger.fetch(_CURRENT, space=self.space.id, id=id) if self.space else ()
+        return next(map(Row._make, found), None)
 
     def is_forgotten(self, message: BaseMessage) -> bool:
         if self.space is None or not self.space.retracted:
@@ -141,7 +145,7 @@ class ThreadView:
         if not forgotten.turn_ids or self.record_id(message) in forgotten.turn_ids:
             return bool(forgotten.turn_ids)
         # A copied thread, or a client that sends its history anew each turn, has the same words under another id.
-        same_words = self.engine.mask(text_of(message.content)) in forgotten.turn_texts
+        same_words = self._views.mask(text_of(message.content)) in forgotten.turn_texts
         return same_words and not self.current(self.record_id(message))
 
     def echoes_forgotten(self, text: str, written_at: int) -> bool:

@@ -102,6 +102,10 @@ class Checkpointer(BaseCheckpointSaver[str]):
         """In the form that both of LangGraph's savers use, so that they can continue each other's threads."""
         return f"{int(str(current or 0).partition('.')[0]) + 1:032}.{random.random():016}"
 
+    def thread_ids(self) -> Sequence[str]:
+        """Every thread that has a checkpoint."""
+        return self._backend.thread_ids()
+
     def delete_thread(self, thread_id: str) -> None:
         """Delete a thread's checkpoints. `purge` then removes its last bytes from the files."""
         self._backend.delete_threads([str(thread_id)])
@@ -132,7 +136,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         """Copy every thread, with its history, and return how many. If it is interrupted, run it again."""
         if other._backend is self._backend:
             raise UsageError("A checkpointer cannot be copied to itself.")
-        thread_ids = self._backend.thread_ids()
+        thread_ids = self.thread_ids()
         for thread_id in thread_ids:
             self._backend.copy_writes(thread_id, other._backend)
             with self._saver(None) as source, other._saver(None) as target:

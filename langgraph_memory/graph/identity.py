@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -40,13 +41,19 @@ def identify(config: RunnableConfig) -> Reach | None:
             source for source in claims if str(_read("user_id", source, claims[0], claims[1])) == str(user_id)
         )
 
-    scope = Scope(
-        tenant_id=_read("tenant_id", *sources),
-        user_id=user_id,
-        agent_id=_read("agent_id", *claims),
-        thread_id=_read("thread_id", configurable),
-    )
-    return Reach(scope, _teams(_read("team_ids", *sources)))
+    ids = {
+        "tenant_id": _read("tenant_id", *sources),
+        "user_id": user_id,
+        "agent_id": _read("agent_id", *claims),
+        "thread_id": _read("thread_id", configurable),
+    }
+    checked = {name: check_id(name, value) for name, value in ids.items() if value is not None}
+    return _reach(_teams(_read("team_ids", *sources)), **checked)
+
+
+@lru_cache(maxsize=1024)  # a turn asks a dozen times, and a scope works its paths out once
+def _reach(teams: tuple[str, ...], **ids: str) -> Reach:
+    return Reach(Scope(**ids), teams)
 
 
 def require_identity(config: RunnableConfig) -> Reach:
@@ -63,7 +70,9 @@ def require_identity(config: RunnableConfig) -> Reach:
 def _read(name: str, *sources: Any) -> Any:
     """The first value of this key or attribute that is neither `None` nor blank."""
     for source in sources:
-        value = source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
+        if source is None:
+            continue
+        value = source.get(name) if isinstance(source, (dict, Mapping)) else getattr(source, name, None)
         if value is not None and not (isinstance(value, str) and not value.strip()):
             return value
     return None
@@ -85,5 +94,7 @@ def _is_studio_user(account: Any) -> bool:
 
 
 def _teams(given: Any) -> tuple[str, ...]:
+    if given is None:
+        return ()
     teams = given if isinstance(given, Iterable) and not isinstance(given, (str, bytes, Mapping)) else [given]
     return tuple(dict.fromkeys(check_id("team_id", team) for team in teams if team not in (None, "")))

@@ -34,8 +34,7 @@ class _Hidden:
 
 
 class _State(AgentState[Any]):
-    if sys.version_info < (3, 11):
-        memory_config: NotRequired[Annotated[Any, PrivateStateAttr, UntrackedValue]]
+    memory_config: NotRequired[Annotated[Any, PrivateStateAttr, UntrackedValue]]
     recalled: NotRequired[Annotated[list[dict[str, Any]], UntrackedValue]]
     report: NotRequired[Annotated[dict[str, Any], UntrackedValue]]
 

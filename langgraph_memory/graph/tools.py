@@ -11,13 +11,14 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph_memory.context.references import refer
 from langgraph_memory.context.thread import ThreadView
 from langgraph_memory.editing import Editor
-from langgraph_memory.errors import NotFoundError, UsageError
+from langgraph_memory.errors import MissingUserError, NotFoundError, UsageError
 from langgraph_memory.graph.turn import Turns
 from langgraph_memory.handles import Handle
 from langgraph_memory.messages import NOTE
 from langgraph_memory.retrieval.block import Line, render
 from langgraph_memory.scopes import Kind, Reach, check_kind
 from langgraph_memory.storage.rows import Row
+from langgraph_memory.writing.ids import stable_id
 from langgraph_memory.writing.lessons import lesson_row
 from langgraph_memory.writing.writer import new_row, revised
 
@@ -44,6 +45,8 @@ def _tool(function: Callable[..., Result]) -> BaseTool:
     def run(*args: Any, **kwargs: Any) -> Result:
         try:
             return function(*args, **kwargs)
+        except MissingUserError:  # the developer's mistake, which the model cannot mend
+            raise
         except UsageError as error:
             raise ToolException(str(error)) from error
 
@@ -61,7 +64,11 @@ def make_tools(turns: Turns, handle_for: Callable[[Reach], Handle]) -> list[Base
         return {"sources": orjson.dumps(sources).decode(), "cause": "agent"}
 
     def save(view: ThreadView, row: Row) -> Result:
-        return _said(f"Saved as {Editor(view.engine, view.reach).put(row).id}.")
+        """A retry or a replay of the same turn saves nothing twice."""
+        key, editor = stable_id("saved", row.namespace, row.sources, row.text), Editor(view.engine, view.reach)
+        if editor.find(key) is None:
+            editor.put(row._replace(key=key, id=key))
+        return _said(f"Saved as {key}.")
 
     def memory_search(query: Annotated[str, "What to look for, in the user's language."], runtime: Runtime) -> Result:
         """Search the user's long-term memory and their teams' knowledge. Each hit has an id."""

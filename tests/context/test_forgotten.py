@@ -51,12 +51,13 @@ def test_through_its_source_turn_a_reply_and_the_summary(open_memory):
 
 @pytest.mark.parametrize("owner", ["user", "team", "erased team"])
 def test_through_a_block_a_tool_call_and_its_result(open_memory, owner):
-    """Also when the memory was a team's, and when only a call's arguments said it."""
+    """Also when the memory was a team's or has been edited since, and when only a call's arguments said it."""
     calls = [calling(("weather", {"town": "Tartu"})), calling(("taxi", {"to": {"towns": ["Tartu"]}}))]
     chat = Chat(open_memory, [*calls, "Take a coat in Tartu."], tools=[weather, taxi], cache_ttl=60)
     handle = chat.user if owner == "user" else chat.memory.for_team("ops")
     fact = handle.add("The office is in Tartu")
     chat.say("Get me to the office.", team_ids=["ops"])
+    handle.update(fact.id, "The office has closed")
     handle.erase() if owner == "erased team" else handle.forget(fact.id)
     assert is_gone(chat, team_ids=["ops"])
     assert "Get me to the office." in str(chat.model.prompts[-2])

@@ -1,6 +1,7 @@
 """Prompts grow only at their end, stay bounded, and are valid for a model."""
 
 import re
+from itertools import pairwise
 from tempfile import TemporaryDirectory
 
 import pytest
@@ -71,7 +72,7 @@ def test_prompts_only_grow_until_a_compaction(script, agent):
                 chat.say(question := f"Question {number} on {topic}?" + " um" * length)
                 assert question in chat.prompt
     prompts = chat.model.prompts
-    for before, after in zip(prompts, prompts[1:], strict=False):
+    for before, after in pairwise(prompts):
         check_pairs(after)
         assert size(after) < 2000 * 1.3
         if not as_text(after).startswith(as_text(before)):
@@ -105,7 +106,7 @@ def test_compaction(open_memory, summariser):
         if number % 8 == 0:
             chat.memory.flush()
     prompts = [as_text(prompt) for prompt in chat.model.prompts]
-    assert 1 <= sum(not after.startswith(before) for before, after in zip(prompts, prompts[1:], strict=False)) <= 6
+    assert 1 <= sum(not after.startswith(before) for before, after in pairwise(prompts)) <= 6
     assert max(map(size, chat.model.prompts)) < 1300
     assert len(state["messages"]) == 62
     assert ("They spoke of hives." in chat.prompt) == (summariser == "works")
@@ -203,7 +204,7 @@ def test_gemini_accepts_every_prompt(gemini, open_memory):
     graph.invoke({"messages": [SystemMessage("Be brief."), ("user", "Where are my bees?")]}, config())
     graph.invoke({"messages": [SystemMessage("The user is on a phone."), ("user", "And?")]}, config())
     bodies = [request.body["contents"] for request in gemini.chats]
-    assert all(after[: len(before)] == before for before, after in zip(bodies, bodies[1:], strict=False))
+    assert all(after[: len(before)] == before for before, after in pairwise(bodies))
     signatures = [part.get("thoughtSignature") for content in bodies[-1] for part in content["parts"]]
     assert list(filter(None, signatures)) == ["c2ln", "c2ln", "dGV4dA=="]
     assert all(text in gemini.chats[-1].text for text in ("Be brief.", "Tartu", "on a phone"))

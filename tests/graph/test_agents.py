@@ -9,7 +9,7 @@ from langchain_core.tools import ToolException, tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
-from langgraph_memory import Memory
+from langgraph_memory import Memory, MemoryState, MissingUserError
 from tests.support.turns import WAYS, Chat, as_text, calling, config, stored
 
 
@@ -120,3 +120,30 @@ def test_an_agents_failing_model_loses_no_turn(open_memory, way):
     with pytest.raises(ConnectionError):
         chat.say("I keep bees.")
     assert stored(chat.memory) == ["I keep bees."]
+
+
+def test_a_replayed_save_is_stored_once(chat):
+    """Time travel reruns the tool, and finds its earlier work."""
+    use(chat, "memory_save", text="Keeps bees")
+    before_tools = next(s for s in chat.graph.get_state_history(config()) if s.next == ("tools",))
+    chat.graph.invoke(None, config(**before_tools.config["configurable"]))
+    assert stored(chat.memory, form="note") == ["Keeps bees"]
+
+
+def test_tools_alone_need_a_user(open_memory):
+    """Without one the run fails, instead of the model being told."""
+    chat = Chat(open_memory, [calling(("memory_search", {"query": "bees"})), "Done."])
+    with pytest.raises(MissingUserError):
+        create_agent(chat.model, chat.memory.tools()).invoke({"messages": "Hi"})
+
+
+def test_an_agent_on_memory_state(open_memory):
+    """Its checkpoints hold what each step added, and not the conversation."""
+    chat = Chat(open_memory)
+    saver = chat.memory.checkpointer
+    chat.graph = create_agent(
+        chat.model, middleware=[chat.memory.middleware()], state_schema=MemoryState, checkpointer=saver
+    )
+    chat.say("I keep bees.")
+    assert len(chat.say("They swarm.")["messages"]) == len(stored(chat.memory)) == 4
+    assert "I keep bees." not in str(saver.get_tuple(config()).checkpoint)

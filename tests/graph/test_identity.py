@@ -129,7 +129,7 @@ def test_hook_tool_and_checkpointer_agree(tmp_path):
 
 def test_studio_is_offered_every_id():
     """The context schema describes four optional fields."""
-    builder = StateGraph(MemoryState, context_schema=MemoryContext).add_node("a", print).add_edge(START, "a")
+    builder = StateGraph(MemoryState, context_schema=MemoryContext).add_node("a", lambda state: {}).add_edge(START, "a")
     schema = builder.compile().get_context_jsonschema()
     assert {name for name, field in schema["properties"].items() if field["description"]} == set(CLAIMS)
     assert not schema.get("required")

@@ -11,7 +11,7 @@ from langgraph.types import Command, interrupt
 
 from langgraph_memory import MemoryState, ModelError, UsageError
 from langgraph_memory.testing import ScriptedChatModel
-from tests.support.turns import WAYS, Chat, as_text, calling, chain, config, run, stored
+from tests.support.turns import WAYS, Chat, as_text, calling, chain, config, stored
 
 PHASES = {"research": "Find the facts.", "plan": "Plan the work.", "implement": "Do the work."}
 NOTES = ["Found: clay soil.", "Plan: add sand.", "Sand is in."]
