@@ -37,13 +37,16 @@ def read(path: Path, options: Options) -> Found[Entry]:
 
 def _find_header(file: TextIO, columns: Columns) -> tuple[int, str]:
     """The line and the delimiter that give the most known columns. A title may stand above the header."""
-    candidates = []
+    candidates, widest = [], dict.fromkeys(_DELIMITERS, 0)
     for number, line in enumerate(islice(file, _LINES_ABOVE_HEADER)):
         for delimiter in _DELIMITERS:
             with suppress(csv.Error):
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
                 found, width = columns.match(tuple(cells)), sum(bool(cell.strip()) for cell in cells)
-                candidates.append((("text" in found, len(found), 0 if found else width, -number, width), delimiter))
+                # A row in which one cell happens to say "note" is no wider than the header above it.
+                if width > widest[delimiter] or len(found) > 1:
+                    candidates.append((("text" in found, len(found), 0 if found else width, -number, width), delimiter))
+                widest[delimiter] = max(widest[delimiter], width)
     rank, delimiter = max(candidates, key=lambda candidate: candidate[0], default=((0, 0, 0, 0, 0), ","))
     file.seek(0)
     return -rank[3], delimiter

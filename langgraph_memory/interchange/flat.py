@@ -29,7 +29,8 @@ def to_fields(row: Row, fits: Callable[[str, Any], bool]) -> dict[str, Any]:
 
 
 def is_ours(fields: Mapping[str, Any]) -> bool:
-    return fields.get("form") in _FORMS and fields.get("kind") in KINDS and bool(fields.get("id"))
+    typed = fields.get("form") in _FORMS and fields.get("kind") in KINDS
+    return typed and bool(fields.get("id")) and "updated_at" in fields
 
 
 def from_fields(fields: Mapping[str, Any], dates: Dates) -> Entry:

@@ -1,8 +1,9 @@
 """Compares what arrives with what the store has, and writes the difference, a batch to a transaction."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Literal, NamedTuple
 
 import orjson
@@ -37,6 +38,18 @@ class Step(NamedTuple):
     """Whether the writer has to find it a free id, as it does for a store's items."""
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A batch has no cycles and is freed as a whole. Searching it for cycles took a fifth of the time."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
+
+
 def _same(one: Row, other: Row) -> bool:
     if (one.text, one.expires_at) != (other.text, other.expires_at):
         return False
@@ -66,28 +79,33 @@ class Importer:
 
     def run(self, *, dry_run: bool, progress: Callable[[ImportReport], None] | None) -> ImportReport:
         """Each batch commits alone, so an import that was cut short goes on from there when it is run again."""
-        report, ledger = self._report, self._engine.ledger
         with closing(self._batches()) as arriving:
-            for batch in arriving:
-                plans = {space: self._plan(ledger, space, arrivals) for space, arrivals in sorted(batch.items())}
-                due = [space for space, steps in plans.items() if any(s.fate in ("added", "updated") for s in steps)]
-                if due and not dry_run:
-                    # The slow part comes before the transaction, and the plan is made again inside it.
-                    writing = (s for space in due for s in plans[space] if s.fate in ("added", "updated"))
-                    self._engine.writer.complete([item for s in writing for item in s.arrival.drafts], embed=False)
-                    with ledger.write(self._actor) as transaction:
-                        for space in due:
-                            space_id = transaction.open(space).id
-                            plans[space] = self._plan(transaction, space, batch[space])
-                            self._apply(transaction, space, space_id, plans[space])
-                for space, steps in plans.items():
-                    if scope := locate(space).scope:
-                        report.scopes[scope] += len(steps)
-                    for step in steps:
-                        setattr(report, step.fate, getattr(report, step.fate) + 1)
+            while True:
+                with _collector_paused():
+                    if (batch := next(arriving, None)) is None:
+                        return self._report
+                    self._take(batch, dry_run=dry_run)
+                    batch.clear()
                 if progress:
-                    progress(report)
-        return report
+                    progress(self._report)
+
+    def _take(self, batch: dict[str, list[Arrival]], *, dry_run: bool) -> None:
+        report, ledger = self._report, self._engine.ledger
+        plans = {space: self._plan(ledger, space, arrivals) for space, arrivals in batch.items()}
+        due = [step.arrival for steps in plans.values() for step in steps if step.fate in ("added", "updated")]
+        if due and not dry_run:
+            # The slow part comes before the transaction, and the plan is made again inside it.
+            self._engine.writer.complete([item for arrival in due for item in arrival.drafts], embed=False)
+            with ledger.write(self._actor) as transaction:
+                for space in sorted({arrival.space for arrival in due}):  # one order of locks for all writers
+                    space_id = transaction.open(space).id
+                    plans[space] = self._plan(transaction, space, batch[space])
+                    self._apply(transaction, space, space_id, plans[space])
+        for space, steps in plans.items():
+            if scope := locate(space).scope:
+                report.scopes[scope] += len(steps)
+            for step in steps:
+                setattr(report, step.fate, getattr(report, step.fate) + 1)
 
     def _batches(self) -> Generator[dict[str, list[Arrival]], None, None]:
         batch: dict[str, list[Arrival]] = defaultdict(list)

@@ -58,10 +58,14 @@ def _lines(file: TextIO, wrappers: Collection[str]) -> Found[Any]:
         except (ValueError, RecursionError) as error:
             yield Problem(f"line {number}", f"This is not valid JSON: {getattr(error, 'msg', error)}.")
             continue
-        if isinstance(value, dict) and _is_page(value):
-            value = next((value[name] for name in wrappers if _holds_records(value.get(name))), value)
-        for record in value if isinstance(value, list) else [value]:
+        for record in _unwrapped(value, wrappers):
             yield f"line {number}", record
+
+
+def _unwrapped(value: Any, wrappers: Collection[str]) -> list[Any]:
+    if isinstance(value, dict) and _is_page(value):
+        value = next((value[name] for name in wrappers if _holds_records(value.get(name))), value)
+    return value if isinstance(value, list) else [value]
 
 
 def _holds_records(value: Any) -> bool:
@@ -87,7 +91,8 @@ class _Scanner:
     def _outer(self) -> Iterator[tuple[str, Any]]:
         if self._peek() == "[":
             for _ in self._members("]"):
-                yield from self._outer() if self._peek() == "{" else [(self._where(), self._value())]
+                line = self._line
+                yield from ((self._where(line), record) for record in _unwrapped(self._value(), self._wrappers))
         elif self._peek() == "{":
             yield from self._object()
         else:

@@ -13,7 +13,7 @@ from langgraph_memory.errors import UsageError
 from langgraph_memory.interchange.dates import iso
 from langgraph_memory.interchange.entries import CAUSE, Entry, Owner, Unreadable, owner_of, present
 from langgraph_memory.interchange.files import create_text
-from langgraph_memory.limits import MAX_PATH, MAX_TEXT, to_json
+from langgraph_memory.limits import MAX_PATH, MAX_TEXT, check_text, to_json
 from langgraph_memory.records import Form
 from langgraph_memory.scopes import Kind
 from langgraph_memory.storage.rows import WAITING, Row, State
@@ -91,6 +91,8 @@ def entry(record: dict[str, Any]) -> Entry:
     numbers = [revision.revision for revision in revisions]
     if numbers != sorted(set(numbers)) or any(revision.state == "current" for revision in memory.history):
         raise UsageError("Its history must hold earlier revisions only, oldest first.")
+    if memory.state == "current" and memory.value is None:
+        check_text("The text", memory.text)
     labels = [memory.kind or "factual"] if memory.labels is None else memory.labels
     base = {"namespace": ".".join(labels), "id": memory.id, "key": memory.key or memory.id, "kind": memory.kind}
     rows = [_row(revision, base) for revision in revisions]

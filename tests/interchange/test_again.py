@@ -1,5 +1,7 @@
 """Whose imported records become, and what a second import does."""
 
+import gc
+
 import pytest
 
 from langgraph_memory import MissingUserError, Scope, UsageError
@@ -73,6 +75,7 @@ def test_an_interrupted_import_goes_on(memory, user, save, monkeypatch):
 
     with pytest.raises(KeyboardInterrupt):
         memory.import_from(path, user, progress=interrupt)
+    assert gc.isenabled()
     assert str(memory.import_from(path, user)) == "6 added, 0 updated, 4 unchanged"
 
 

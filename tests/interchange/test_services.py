@@ -148,7 +148,14 @@ def test_a_damaged_record_is_a_problem_and_no_crash(memory, user, save, tmp_path
     user.update(user.add("One").id, "Two")
     memory.export(user, own := tmp_path / "own.jsonl")
     table = {"id": 1, "text": "a", "tags": "b", "date": MAY, "author": "c", "kind": "d", "metadata": {}, "title": "e"}
-    flat = table | {"kind": "episodic", "form": "turn", "role": "user", "conversation": "t", "user_id": "u"}
+    flat = table | {
+        "kind": "episodic",
+        "form": "turn",
+        "role": "user",
+        "conversation": "t",
+        "user_id": "u",
+        "updated_at": MAY,
+    }
     samples = {"mem0": MEM0, "memory-bank": BANK, "cosmos": COSMOS, "discovery-engine": DOCUMENTS}
     samples["jsonl"] = [table, flat, json.loads(own.read_text())]
     odd = [None, True, -1, 1e300, 10**30, "", "x", "\0", "\ud800", "0001-01-01T00:00+09:00", [], [[]], {"a": {}}]

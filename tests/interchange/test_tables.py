@@ -68,14 +68,14 @@ def test_bad_rows_are_named(memory, user, save, texts):
 
 def test_column_mapping(memory, user, save):
     """Unknown columns are listed, a mapped one is used, and the rest is metadata."""
-    path = save("a.csv", "answer,area,floor\nUse the stairs,fire,09\n")
+    path = save("a.csv", "answer,area,floor\nUse the stairs,note,09\n")
     with pytest.raises(UsageError, match=r"--column text=NAME.*'answer', 'area'"):
         memory.import_from(path, user)
     with pytest.raises(UsageError, match="no column 'zone'"):
         memory.import_from(path, user, columns={"text": "answer", "topic": "zone"})
     memory.import_from(path, user, columns={"text": "answer", "topic": "area"}, kind="factual")
     assert [(r.text, r.kind, r.metadata) for r in user.list()] == [
-        ("Use the stairs", "factual", {"topic": "fire", "floor": "09"})
+        ("Use the stairs", "factual", {"topic": "note", "floor": "09"})
     ]
 
 
@@ -121,6 +121,7 @@ def test_date_options():
     [
         json.dumps(RECORDS),
         "\ufeff" + json.dumps(RECORDS, indent=2).replace("\n", "\r\n"),
+        json.dumps([{"results": [record]} for record in RECORDS]),
         json.dumps({"count": 2, "notes": RECORDS}),
         "".join(json.dumps({"items": [record], "next": None}, indent=1) for record in RECORDS),
         "\n".join(json.dumps({"items": [record]}) for record in RECORDS),
