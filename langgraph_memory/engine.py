@@ -3,6 +3,7 @@
 import atexit
 import math
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -15,6 +16,7 @@ from langgraph_memory.models.masking import mask_personal, mask_secrets
 from langgraph_memory.records import Failure
 from langgraph_memory.retrieval.retriever import Retriever
 from langgraph_memory.settings import Settings
+from langgraph_memory.storage import indexer
 from langgraph_memory.storage.chroma import ChromaFolder, ChromaServer
 from langgraph_memory.storage.index import VectorIndex
 from langgraph_memory.storage.jobs import DELAYS, WHOLE_STORE, JobKind
@@ -101,7 +103,7 @@ class Engine:
         if self.index.session.damaged():
             with self.ledger.write() as transaction:
                 transaction.enqueue("index", WHOLE_STORE, at_once=True)
-        left = self.worker.drain(self._doable(), math.inf if timeout is None else timeout)
+        left = self._drain(self._doable(), timeout)
         if not self.vectorizer.ready() and "embed" in self.ledger.jobs.pending():
             left.append(Failure("embed", "", self.vectorizer.why_not_ready(), 0, False))
         return [*self.ledger.jobs.failures(), *left]
@@ -111,11 +113,19 @@ class Engine:
         if self._ending.done:
             return []
         try:
-            left = self.worker.drain(self._owed(), timeout, self.worker.touched) if self.worker.touched else []
+            left = self._drain(self._owed(), timeout, self.worker.touched) if self.worker.touched else []
             return [*self.ledger.jobs.failures(), *left]
         finally:
             self.worker.touched.clear()
             self._ending.run()
+
+    def _drain(self, kinds: set[JobKind], timeout: float | None, space_ids: set[int] | None = None) -> list[Failure]:
+        deadline, folder = time.monotonic() + (math.inf if timeout is None else timeout), self.index.session.folder
+        if "index" in kinds and folder and folder.barred and self.ledger.db.file:
+            self.worker.drain(kinds - {"index"}, deadline - time.monotonic(), space_ids)
+            if "index" in self.ledger.jobs.pending() and folder.unowned():
+                indexer.fill_in_new_process(self.ledger.db.file, folder, timeout and deadline - time.monotonic())
+        return self.worker.drain(kinds, deadline - time.monotonic(), space_ids)
 
     def _doable(self) -> set[JobKind]:
         return {kind for kind in DELAYS if kind != "embed" or self.vectorizer.ready()}

@@ -1,6 +1,7 @@
 """Lets objects that hold connections, locks or threads live through `os.fork`."""
 
 import os
+import sys
 import threading
 from functools import cache
 from itertools import count
@@ -21,6 +22,12 @@ _watched: WeakValueDictionary[int, ForkAware] = WeakValueDictionary()
 _numbers = count()
 _paused: list[ForkAware] = []
 _forking = threading.Lock()
+_inherited: set[str] = set()
+
+
+def inherited(module: str) -> bool:
+    """Whether this process was forked from one that had loaded the module, and so lacks the module's threads."""
+    return module in _inherited
 
 
 def watch(resource: ForkAware) -> None:
@@ -38,6 +45,8 @@ def _before() -> None:
 
 def _after(*, child: bool) -> None:
     try:
+        if child:
+            _inherited.update(sys.modules)
         while _paused:
             _paused.pop().after_fork(child=child)
     finally:

@@ -40,7 +40,7 @@ class Maintenance:
         """
         if isinstance(thread_ids, str):
             raise UsageError(f"Pass a list of thread ids, as in [{thread_ids!r}].")
-        chosen = set(self.checkpointer._backend.thread_ids())
+        chosen = set(self.checkpointer.thread_ids())
         if thread_ids is not None:
             chosen &= {check_id("thread_id", thread_id) for thread_id in thread_ids}
         if scope is not None:

@@ -72,7 +72,7 @@ def _check_ledger(ledger: Ledger, repair: bool) -> Iterator[str]:
 
 def _check_index(engine: Engine, repair: bool) -> Iterator[str]:
     if not engine.index.session.available():
-        yield "The index was not checked, because another process has the embedded Chroma. Stop it and check again."
+        yield "The index was not checked, as the embedded Chroma is another process's. Stop that, and check again."
         return
     try:
         lacking = [(space, engine.index.missing(space)) for space in engine.ledger.spaces_where(spaces.c.size > 0)]

@@ -8,13 +8,12 @@ from sqlalchemy import Connection, Table, delete, func, insert, select, text
 
 from langgraph_memory.errors import StorageError, UsageError
 from langgraph_memory.graph.checkpointer import Checkpointer
+from langgraph_memory.storage import indexer
 from langgraph_memory.storage.chroma import ChromaServer
 from langgraph_memory.storage.database import POSTGRES_SCHEMA
-from langgraph_memory.storage.index import VectorIndex
 from langgraph_memory.storage.ledger import Ledger, Reader
 from langgraph_memory.storage.schema import audit, spaces, tables, threads
 from langgraph_memory.storage.session import GENERATION, detach, disown
-from langgraph_memory.storage.worker import Handler, Worker
 
 Progress = Callable[[str, int, int], None]
 """Called with what is being copied, how much of it is done, and how much there is."""
@@ -41,9 +40,7 @@ def move(source: Ledger, checkpointer: Checkpointer, postgres_url: str, chroma_u
         progress("threads", 1, 1)
         if target.meta(_MOVED) != _mark(source, source):
             raise StorageError("The store changed while it was copied. Stop the programs that use it, and move again.")
-        index = VectorIndex(target, home)
-        stack.enter_context(closing(index.session))
-        _fill_index(target, index, progress)
+        _fill_index(target, home, progress)
 
 
 def _mark(source: Ledger, copy: Reader) -> str:
@@ -88,15 +85,10 @@ def _copy_table(source: Connection, target: Connection, table: Table, progress: 
         progress(table.name, done := done + len(page), total)
 
 
-def _fill_index(target: Ledger, index: VectorIndex, progress: Progress) -> None:
-    worker = Worker(target)
-    worker.handlers["index"] = Handler(index.run)
+def _fill_index(target: Ledger, home: ChromaServer, progress: Progress) -> None:
     target.jobs.retry(["index"])
     total = target.jobs.pending().get("index", 0)
-    try:
-        left = worker.drain(["index"], report=lambda waiting: progress("index", max(0, total - waiting), total))
-    finally:
-        worker.stop()
+    left = indexer.fill(target, home, lambda waiting: progress("index", max(0, total - waiting), total))
     for failure in (*target.jobs.failures(), *left):
         if failure.kind == "index":
             raise StorageError(f"The ledger and threads were copied, but not the index. Move again. {failure.error}")

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
+from langgraph_memory import forks
 from langgraph_memory.errors import UsageError
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from chromadb.config import Settings
 
 SERVER_TIMEOUT = 5.0
+_PREALLOCATED = ("data_level0.bin", "length.bin")
 
 
 def _settings() -> Settings:
@@ -31,9 +33,14 @@ def _settings() -> Settings:
     return Settings(anonymized_telemetry=False, _env_file=None)  # type: ignore[call-arg]  # the app's .env is not ours
 
 
+def _saved(entries: dict[str, os.stat_result]) -> set[str]:
+    """The folders of the indexes that Chroma has saved. It makes the others anew from its log when it loads them."""
+    return {path.rpartition(os.sep)[0] for path in entries if path.endswith("index_metadata.pickle")}
+
+
 def _marks(entries: dict[str, os.stat_result]) -> dict[str, tuple[int, ...]]:
     """What only a write changes. A read rewrites the catalogue, and the files of an index that was never saved."""
-    saved = {path.rpartition(os.sep)[0] for path in entries if path.endswith("index_metadata.pickle")}
+    saved = _saved(entries)
     return {
         path: (stat.st_ino, stat.st_size, stat.st_mtime_ns) if path.rpartition(os.sep)[0] in saved else (stat.st_ino,)
         for path, stat in entries.items()
@@ -70,7 +77,21 @@ class ChromaFolder(ChromaHome):
     def held(self) -> bool:
         return self._lock is not None
 
+    @property
+    def barred(self) -> bool:
+        """Chroma's core starts its threads once, so it hangs in the child of a process that has used it."""
+        return forks.inherited("chromadb.api.rust")
+
     def acquire(self) -> bool:
+        return not self.barred and self._take_lock()
+
+    def unowned(self) -> bool:
+        """For a process that is barred: whether nobody else has the folder either."""
+        free = self._take_lock()
+        self.release()
+        return free
+
+    def _take_lock(self) -> bool:
         if self._lock is None:
             lock = FileLock(self.folder.with_suffix(".lock"), mode=0o600, thread_local=False)
             try:
@@ -106,13 +127,24 @@ class ChromaFolder(ChromaHome):
         return hashlib.sha256(repr(listing).encode()).hexdigest()
 
     def note(self) -> None:
-        """After a write: remember the files as they are, and make them private, as Chroma goes by the umask."""
+        """After Chroma has written: remember the files as they are, and make them private, as Chroma goes by the umask."""
         entries = dict(self._entries())
         for path, stat in entries.items():
             if stat.st_mode & 0o077:
                 with suppress(FileNotFoundError):
                     Path(path).chmod(stat.st_mode & 0o700)
         self._noted = _marks(entries)
+        self._blank(entries)
+
+    def _blank(self, entries: dict[str, os.stat_result]) -> None:
+        """Until it first saves an index, Chroma fills its files with whatever lay in this process's freed memory."""
+        saved = _saved(entries)
+        for path, stat in entries.items():
+            parent, _, name = path.rpartition(os.sep)
+            if name in _PREALLOCATED and parent not in saved and stat.st_mtime_ns:
+                with Path(path).open("r+b") as file:
+                    file.write(bytes(stat.st_size))
+                os.utime(path, ns=(0, 0))  # so that any later write shows, however soon it comes
 
     def disturbed(self) -> bool:
         """Whether something else has removed or changed a file since `note`."""

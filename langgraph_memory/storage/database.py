@@ -17,6 +17,7 @@ from langgraph_memory.storage.gate import Gate
 
 POSTGRES_SCHEMA = "langgraph_memory"
 _LOCK_WAIT_SECONDS = 120
+_IDLE = 8
 # Transactions are begun by hand, so that a single read costs one round trip.
 _OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
 
@@ -25,9 +26,8 @@ def _sqlite_engine(file: Path) -> Engine:
     engine = create_engine(
         URL.create("sqlite", database=str(file)),
         connect_args={"timeout": _LOCK_WAIT_SECONDS},
-        pool_size=8,
+        pool_size=_IDLE,
         max_overflow=-1,
-        pool_use_lifo=True,
         **_OPTIONS,
     )
 
@@ -79,25 +79,45 @@ class Database(forks.ForkAware):
         self._gate = Gate()
         # SQLite makes a waiting writer sleep and poll; a lock hands over at once.
         self._one_writer: AbstractContextManager[Any] = threading.Lock() if self.file else nullcontext()
+        self._idle: list[Connection] = []
         self._closed = False
         forks.watch(self)
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
         """A connection on which each statement commits by itself."""
-        if self._closed:
-            raise UsageError("This memory is closed. Open a new one, or keep its `with` block open while it is in use.")
         try:
-            with self._gate, self._engine.connect() as connection:
-                yield connection
+            with self._gate:
+                connection = self._take()
+                try:
+                    yield connection
+                except BaseException:
+                    connection.close()  # this rolls back what is left open
+                    raise
+                self._give_back(connection)
         except (SQLAlchemyError, sqlite3.Error) as error:
             # Postgres quotes the row's values after the first line.
             cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
             raise StorageError(f"The ledger at {self.file or self._engine.url!s} failed: {cause}") from error
 
+    def _take(self) -> Connection:
+        if self._closed:
+            raise UsageError("This memory is closed. Open a new one, or keep its `with` block open while it is in use.")
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._engine.connect()
+
+    def _give_back(self, connection: Connection) -> None:
+        """The pool costs a small SQLite read more than the read does. Postgres needs it to test each connection."""
+        if self.file and len(self._idle) < _IDLE:
+            self._idle.append(connection)
+        else:
+            connection.close()
+
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
-        with self.connect() as connection:  # giving a connection back rolls back what is left open
+        with self.connect() as connection:
             connection.exec_driver_sql(begin)
             yield connection
             connection.exec_driver_sql("COMMIT")
@@ -125,7 +145,7 @@ class Database(forks.ForkAware):
             with self._gate, self._one_writer, self.connect() as connection:
                 # secure_delete misses the copies that stay behind when a page is split.
                 connection.exec_driver_sql("VACUUM")
-                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
                     raise StorageError("A long read kept the ledger's journal from being emptied.")
 
     def close(self) -> None:
@@ -135,6 +155,8 @@ class Database(forks.ForkAware):
 
     def before_fork(self) -> None:
         self._gate.shut()
+        while self._idle:
+            self._idle.pop().close()
         self._engine.dispose()
 
     def after_fork(self, *, child: bool) -> None:

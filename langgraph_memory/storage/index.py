@@ -59,6 +59,7 @@ class VectorIndex:
                 waiting = self._scan(space, vector, limit, UNINDEXED)
                 where = None if space.dedicated else {"space": space.id}
                 found = collection.query([vector], n_results=max(1, min(limit, space.size)), where=where, include=[])
+                self.session.loaded(collection.name)
                 return list(dict.fromkeys([*(int(id_.partition(".")[2]) for id_ in found["ids"][0]), *waiting]))
         return self._scan(space, vector, limit, UNINDEXED, INDEXED)
 

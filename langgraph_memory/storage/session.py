@@ -68,6 +68,7 @@ class ChromaSession(forks.ForkAware):
         self.collections: dict[str, Any] = {}
         self.on_connect: Callable[[], None] = lambda: None
         self._client: ClientAPI | None = None
+        self._loaded: set[str] = set()
         self._gate = Gate()
         self._one_writer = threading.Lock()
         self._tried = self._rest_until = -math.inf
@@ -104,6 +105,16 @@ class ChromaSession(forks.ForkAware):
             self._tried = time.monotonic()
             threading.Thread(target=self._connect_quietly, name="memory-chroma", daemon=True).start()
         raise StorageError("Chroma is not ready.")
+
+    def loaded(self, name: str) -> None:
+        """Call it inside `reading`, after a query. A collection's first one writes files, which a writer would note."""
+        if self.folder and name not in self._loaded and self._one_writer.acquire(blocking=False):
+            try:
+                self._loaded.add(name)
+                if not self.folder.disturbed():
+                    self.folder.note()
+            finally:
+                self._one_writer.release()
 
     def _connect_quietly(self) -> None:
         with suppress(LangGraphMemoryError), self.writing():
@@ -155,7 +166,8 @@ class ChromaSession(forks.ForkAware):
                 self._rest_until = 2 * time.monotonic() - began
             with self._gate.alone():
                 self._disconnect(trusted=False)
-            logger.warning("%s. Searches use the ledger's vectors meanwhile.", self._last_failure)
+            if threading.main_thread().is_alive():  # Chroma cannot load while the program ends
+                logger.warning("%s. Searches use the ledger's vectors meanwhile.", self._last_failure)
             raise StorageError(self._last_failure) from error
 
     def _connect(self) -> None:
@@ -177,7 +189,7 @@ class ChromaSession(forks.ForkAware):
         self._client = self.home.connect()
 
     def _disconnect(self, *, trusted: bool = True, scrub: bool = False) -> None:
-        client, self._client, self.collections = self._client, None, {}
+        client, self._client, self.collections, self._loaded = self._client, None, {}, set()
         if client is None:
             return
         trusted = trusted and not (self.folder and self.folder.disturbed())
@@ -195,7 +207,7 @@ class ChromaSession(forks.ForkAware):
         self._gate.open()
 
     def before_fork(self) -> None:
-        """A client that is open during a fork hangs in the child."""
+        """A child must inherit neither the client nor the lock."""
         self._gate.shut()
         with suppress(StorageError, OSError):  # without its fingerprint the folder is rebuilt
             self._disconnect()
