@@ -1,6 +1,7 @@
 """Memories that come along with a good hit: the next relations in a chain, and the other side of a lesson."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 import orjson
 
@@ -15,6 +16,8 @@ _FAN_OUT = 4
 _PASSED_ON = 0.85
 """The share of its lead over the usual row that a row passes on to one that is linked to it."""
 _READ = 480
+
+_name_words = lru_cache(maxsize=1024)(keywords)
 
 
 def _field(row: Row, key: str) -> str:
@@ -33,7 +36,7 @@ def _relations(seed: Row, find: Find) -> list[Row]:
     return [
         row
         for row in find(text)
-        if row.form == "relation" and any(words and words <= named for words in map(keywords, _entities(row)))
+        if row.form == "relation" and any(words and words <= named for words in map(_name_words, _entities(row)))
     ]
 
 

@@ -106,19 +106,21 @@ def _pins(ranking: Ranking, room: Room) -> dict[int, _Offer]:
 
 def pack(ranking: Ranking, room: Room) -> list[Hit]:
     """The hits to show, best first. Their rendered block is within the budget."""
-    if not (best := ranking.top(room.candidates)):
-        return []
-    hard = 4 * room.budget
-    soft = min(hard * share_of_budget(ranking, best), hard if room.soft_budget is None else 4 * room.soft_budget)
-    sure = strong(ranking, best) if soft < hard else set()
-    said, pins = _Said(set(room.shown)), _pins(ranking, room)
-    offers, floor = dict(pins), ranking.rank[best[0]] - _ODDS_FLOOR
-    for at in best:
+    said = _Said(set(room.shown))
+    best: list[int] = []
+    for at in ranking.top(room.candidates):
         row = ranking.row(at)
         if (row.space_id, row.id) in room.shown:
             said.add(row)
-        elif at not in pins and ranking.rank[at] >= floor:
-            offers[at] = _offer(ranking, at, room, hard if at in sure else soft)
+        elif not best or ranking.rank[at] >= ranking.rank[best[0]] - _ODDS_FLOOR:
+            best.append(at)
+    if not best:
+        return []
+    hard = 4 * room.budget
+    soft = min(hard * share_of_budget(ranking, best), hard if room.soft_budget is None else 4 * room.soft_budget)
+    sure, pins = strong(ranking, best) if soft < hard else set(), _pins(ranking, room)
+    wanted = best if soft else sure
+    offers = {at: _offer(ranking, at, room, hard if at in sure else soft) for at in wanted} | pins
 
     spent, reserved = _FENCE, sum(pin.cost + _DAY for pin in pins.values())
     days: set[int] = set()

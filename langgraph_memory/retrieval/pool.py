@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -13,7 +11,7 @@ from numpy.typing import NDArray
 
 from langgraph_memory.retrieval.terms import fold, split_words
 from langgraph_memory.retrieval.tokens import quarters
-from langgraph_memory.storage.pools import Slice
+from langgraph_memory.storage.pools import LINKABLE, Slice
 from langgraph_memory.storage.postings import invert
 from langgraph_memory.storage.rows import Row, Vectors, unpack_vectors
 
@@ -54,7 +52,7 @@ def _describe(row: Row) -> tuple[Any, ...]:
         _ROW_BYTES + 2 * (size + len(row.metadata) + len(row.value or "")) + len(row.sources),
         voice if row.form == "turn" else NOT_A_TURN,
         current,
-        row.form in ("relation", "lesson"),
+        row.form in LINKABLE,
     )
 
 
@@ -66,18 +64,35 @@ def among(column: NDArray[np.int64], names: Collection[str]) -> Mask:
     return found
 
 
-@dataclass(frozen=True, eq=False)
 class Pool:
-    rows: list[Row]
-    table: NDArray[np.void]
-    """What ranking needs of each row."""
-    passages: NDArray[np.void]
-    """In the order of their rows. Every row has at least one."""
-    vectors: Vectors
-    """One for each passage, and zero until it is embedded."""
-    terms: NDArray[np.int64]
-    postings: NDArray[np.void]
-    """In the order of `terms`. A posting's passage is a position in `passages`."""
+    """Rows with their passages, which stand in the order of the rows. Every row has at least one."""
+
+    def __init__(
+        self,
+        rows: list[Row],
+        table: NDArray[np.void],
+        passages: NDArray[np.void],
+        vectors: Vectors,
+        terms: NDArray[np.int64],
+        postings: NDArray[np.void],
+    ) -> None:
+        self.rows, self.passages = rows, passages
+        self.table = table
+        """What ranking needs of each row."""
+        self.vectors, self.width = vectors, int(vectors.shape[1])
+        """One for each passage, and zero until it is embedded."""
+        self.terms, self.postings = terms, postings
+        """In the order of the terms. A posting's passage is a position in `passages`."""
+        self.edges: Indices = passages["row"].searchsorted(np.arange(len(rows) + 1))
+        """Where each row's passages begin, and where the last row's end."""
+        self.threads: Indices = np.unique(table["thread"], return_inverse=True)[1]
+        """A number for each row's thread. A row that is not a turn has a thread to itself."""
+        self.neighbours = _neighbours(self.threads.astype(np.int64) << 32 | table["seq"], table["current"])
+        self.speakers = {
+            name: split_words(fold(name))[0] or [fold(name)] for name in {row.name for row in rows} if name
+        }
+        """The names of those who spoke, each with its folded words."""
+        self.nbytes = int(table["bytes"].sum()) + sum(array.nbytes for array in (passages, vectors, terms, postings))
 
     @classmethod
     def of(cls, data: Slice) -> Pool:
@@ -101,33 +116,23 @@ class Pool:
         new = Pool.of(data)
         stay = ~np.isin(self.table["pk"], [row.pk for row in data.rows])
         kept = stay[self.passages["row"]]
-        passages, count = np.concatenate([self.passages[kept], new.passages]), int(kept.sum())
+        passages, count = _joined(self.passages.compress(kept), new.passages), int(kept.sum())
         passages["row"][:count] = (np.cumsum(stay) - 1)[passages["row"][:count]]
         passages["row"][count:] += stay.sum()
+
         vectors = np.zeros((len(passages), max(self.width, new.width)), np.float32)
-        np.compress(kept, self.vectors, axis=0, out=vectors[:count, : self.width])
+        self.vectors.take(kept.nonzero()[0], axis=0, out=vectors[:count, : self.width], mode="clip")  # unbuffered
         vectors[count:, : new.width] = new.vectors
+
         listed = kept[self.postings["passage"]]
-        terms, postings, added = self.terms[listed], self.postings[listed], new.postings.copy()
-        postings["passage"] = (np.cumsum(kept) - 1)[postings["passage"]]
-        added["passage"] += count
-        at = terms.searchsorted(new.terms, "right")
-        rows, table = [*compress(self.rows, stay.tolist()), *new.rows], np.concatenate([self.table[stay], new.table])
-        return Pool(rows, table, passages, vectors, np.insert(terms, at, new.terms), np.insert(postings, at, added))
+        postings, old = _joined(self.postings.compress(listed), new.postings), int(listed.sum())
+        postings["passage"][:old] = (np.cumsum(kept) - 1)[postings["passage"][:old]]
+        postings["passage"][old:] += count
+        terms = np.concatenate([self.terms[listed], new.terms])
+        order = terms.argsort(kind="stable")  # a merge of two sorted runs
 
-    @property
-    def width(self) -> int:
-        return int(self.vectors.shape[1])
-
-    @cached_property
-    def nbytes(self) -> int:
-        arrays = (self.passages, self.vectors, self.terms, self.postings)
-        return int(self.table["bytes"].sum()) + sum(array.nbytes for array in arrays)
-
-    @cached_property
-    def edges(self) -> Indices:
-        """Where each row's passages begin, and where the last row's end."""
-        return self.passages["row"].searchsorted(np.arange(len(self.rows) + 1))
+        rows, table = [*compress(self.rows, stay.tolist()), *new.rows], _joined(self.table.compress(stay), new.table)
+        return Pool(rows, table, passages, vectors, terms[order], postings.take(order))
 
     def best(self, values: Floats) -> Floats:
         """For each row, the highest of its passages' values."""
@@ -145,22 +150,6 @@ class Pool:
     def lookup(self, terms: Sequence[int]) -> dict[int, NDArray[np.void]]:
         return lookup(self.terms, self.postings, terms)
 
-    @cached_property
-    def threads(self) -> Indices:
-        """A number for each row's thread. A row that is not a turn has a thread to itself."""
-        return np.unique(self.table["thread"], return_inverse=True)[1]
-
-    @cached_property
-    def neighbours(self) -> dict[int, Indices]:
-        """For each offset, the row that is so many turns away in the thread, or else one past the last row."""
-        keys = self.threads.astype(np.int64) << 32 | self.table["seq"]
-        order = np.lexsort((~self.table["current"], keys))
-        found = {}
-        for offset in (-2, -1, 1, 2):
-            at = order[keys[order].searchsorted(keys + offset).clip(max=len(keys) - 1)]
-            found[offset] = np.where(keys[at] == keys + offset, at, len(keys))
-        return found
-
     def first_mentions(self) -> Indices:
         """For each row, how many of its terms no row had that was stored before it."""
         pks = self.table["pk"]
@@ -169,10 +158,19 @@ class Pool:
         order = pks.argsort()
         return np.bincount(order[pks[order].searchsorted(firsts)], minlength=len(pks))
 
-    @cached_property
-    def speakers(self) -> dict[str, list[str]]:
-        """The names of those who spoke, each with its folded words."""
-        return {name: split_words(fold(name))[0] or [fold(name)] for name in {row.name for row in self.rows} if name}
+
+def _joined(first: NDArray[np.void], second: NDArray[np.void]) -> NDArray[np.void]:
+    """As bytes: NumPy would copy records field by field, which is much slower."""
+    return np.concatenate([first.view(np.uint8), second.view(np.uint8)]).view(first.dtype)
+
+
+def _neighbours(places: NDArray[np.int64], current: Mask) -> dict[int, Indices]:
+    """For each offset, the row that is so many turns away in the thread, or else one past the last row."""
+    order, found = np.lexsort((~current, places)), {}
+    for offset in (-2, -1, 1, 2):
+        at = order[places[order].searchsorted(places + offset).clip(max=len(places) - 1)]
+        found[offset] = np.where(places[at] == places + offset, at, len(places))
+    return found
 
 
 def lookup(index: NDArray[np.int64], postings: NDArray[np.void], terms: Sequence[int]) -> dict[int, NDArray[np.void]]:

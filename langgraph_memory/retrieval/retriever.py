@@ -13,7 +13,6 @@ import numpy as np
 from langgraph_memory import clock
 from langgraph_memory.retrieval import links, reranking
 from langgraph_memory.retrieval.packing import Room, pack
-from langgraph_memory.retrieval.pool import Mask
 from langgraph_memory.retrieval.query import Keywords, Query
 from langgraph_memory.retrieval.ranking import Hit, Ranking
 from langgraph_memory.retrieval.sight import Sight
@@ -139,7 +138,7 @@ class Retriever:
         backdrop = self.working_sets.backdrop(largest.space, largest.pool if isinstance(largest, InRam) else None)
         if vector is not None and len(vector) != len(backdrop.mean):  # nothing there is embedded yet
             backdrop = backdrop.blank(len(vector))
-        query = Query.read(text, vector, sight.as_of or sight.now, self._stop_words)._replace(request=request)
+        query = Query.read(text, vector, sight.now, self._stop_words)._replace(request=request)
 
         def frequencies(terms: Sequence[int]) -> dict[int, int]:
             counts = [way.frequencies(terms) for way in ways]
@@ -175,12 +174,5 @@ def _best(ranking: Ranking, sight: Sight, count: int) -> list[int]:
 
 def _linkable(ways: Sequence[Way], sight: Sight, text: str) -> list[Row]:
     """The visible relations and lessons that share a word with `text`, newest first."""
-    terms, rows = terms_of(*split_words(fold(text))), []
-    for way in ways:
-        weights = {term: 1 / count for term, count in way.frequencies(terms).items()}
-        pool = way.candidates(sight, Want(0, terms=weights))
-        sharing: Mask = np.zeros(len(pool.rows), bool)
-        for postings in pool.lookup(terms).values():
-            sharing[pool.passages["row"][postings["passage"]]] = True
-        rows += [pool.rows[at] for at in (sharing & pool.table["linkable"] & sight.mask(pool)).nonzero()[0].tolist()]
-    return sorted(rows, key=lambda row: -row.pk)[:_MOST_LINKABLE]
+    terms = terms_of(*split_words(fold(text)))
+    return sorted((row for way in ways for row in way.linkable(sight, terms)), key=lambda row: -row.pk)[:_MOST_LINKABLE]

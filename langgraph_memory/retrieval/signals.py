@@ -80,58 +80,72 @@ def bm25(postings: NDArray[np.void], usual_length: float) -> Floats:
 
 def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop: Backdrop) -> Match:
     """The signals that need no other pool. What is not `visible` lends nothing to its neighbours."""
-    facts, near = _facts_of(pool), pool.neighbours
-    signals = dict(facts.priors)
-    lends = facts.brevity * visible
-
+    facts = _facts_of(pool)
     by_meaning = np.zeros(len(pool.passages), np.float32)
     if query.vector is not None:
         direction, offset = backdrop.direction(query.vector)
         by_meaning = pool.similarities(direction, offset) - offset
-    signals["meaning"] = pool.best(by_meaning)
-    above_average = np.maximum(signals["meaning"], 0)
-    signals["meaning of the reply"] = _padded(signals["meaning"] * facts.priors["assistant"] * visible)[near[1]]
-    lent = _padded(above_average * lends)
-    signals["meaning nearby"] = reduce(np.maximum, (lent[at] for at in near.values()), above_average)
+    by_keywords = _by_keywords(pool, visible, _named(pool, query), keywords, backdrop)
+    signals = facts.priors | by_keywords.signals | _by_meaning(pool, visible, pool.best(by_meaning))
+    signals |= _by_intent(pool, query, backdrop, signals["meaning"])
+    return Match(signals, by_meaning + 3 * by_keywords.passages, by_keywords.coverage)
 
-    named = _named(pool, query)
-    name_words = {word for name in named for word in pool.speakers[name]}
-    found = pool.lookup(list(keywords.weights))
-    weights = np.array([keywords.weights[term] for term in found], np.float32)
+
+def _by_meaning(pool: Pool, visible: Mask, meaning: Floats) -> Signals:
+    facts, near, above_average = _facts_of(pool), pool.neighbours, np.maximum(meaning, 0)
+    lent = _padded(above_average * facts.brevity * visible)
+    return {
+        "meaning": meaning,
+        "meaning of a note": above_average * facts.priors["note"],
+        "meaning of the reply": _padded(meaning * facts.priors["assistant"] * visible)[near[1]],
+        "meaning nearby": reduce(np.maximum, (lent[at] for at in near.values()), above_average),
+    }
+
+
+def _by_keywords(pool: Pool, visible: Mask, named: list[str], keywords: Keywords, backdrop: Backdrop) -> Match:
+    facts, near, found = _facts_of(pool), pool.neighbours, pool.lookup(list(keywords.weights))
     strength = np.zeros((len(found), len(pool.passages)), np.float32)
     if found:
         postings = np.frombuffer(b"".join(map(bytes, found.values())), pool.postings.dtype)
         slots = np.arange(len(found)).repeat([len(each) for each in found.values()])
         strength[slots, postings["passage"]] = bm25(postings, backdrop.length)
-    names = [slot for slot, term in enumerate(found) if keywords.words[term] in name_words]
-    by_row, total = pool.best(strength), sum(keywords.weights.values())
-    topical = weights.copy()
-    topical[names] = 0
-    asked = total - float(weights[names].sum()) + keywords.missing
-    coverage = pool.best(topical @ np.sign(strength)) / np.float32(max(asked, 0.5))
+    by_row, signals = pool.best(strength), {}
+
+    name_words = {word for name in named for word in pool.speakers[name]}
+    is_name = np.array([keywords.words[term] in name_words for term in found], bool)
     if named:
-        about = ~facts.turn & by_row[names].any(axis=0)
+        about = ~facts.turn & by_row[is_name].any(axis=0)
         signals["speaker"] = (among(pool.table["name"], named[:1]) | about).astype(np.float32)
         if len(named) == 1:
             signals["only speaker"] = signals["speaker"]
-        total -= (1 - _NAME_AS_KEYWORD) * float(weights[names].sum())
-        weights[names] *= _NAME_AS_KEYWORD
-    weights = (weights / max(total, 0.5) ** 0.5).astype(np.float32)  # a longer query gives more chances to match
-    by_keywords = weights @ strength
-    signals["keywords"] = pool.best(by_keywords)
-    # A note stands alone, so its own words count for what a turn gets from its neighbours.
-    signals["meaning of a note"] = above_average * facts.priors["note"]
-    signals["keywords of a note"] = signals["keywords"] * facts.priors["note"]
-    lent, window = _padded(by_row * lends), by_row
+
+    full = np.array([keywords.weights[term] for term in found], np.float32)
+    of_names = float(full @ is_name)
+    of_topic = sum(keywords.weights.values()) - of_names
+    coverage = pool.best(full * ~is_name @ np.sign(strength)) / np.float32(max(of_topic + keywords.missing, 0.5))
+    chances = max(of_topic + _NAME_AS_KEYWORD * of_names, 0.5) ** 0.5  # a longer query has more chances to match
+    weights = (full * np.where(is_name, _NAME_AS_KEYWORD, 1) / chances).astype(np.float32)
+
+    by_passage, lends = weights @ strength, facts.brevity * visible
+    own, lent, window = pool.best(by_passage), _padded(by_row * lends), by_row
     for offset, share in _WINDOW.items():
         window = np.maximum(window, lent.take(near[offset], axis=1) * share)
-    signals["keywords nearby"] = np.log1p(_DIMINISHING * (weights @ window))
     threads, count = pool.threads, pool.threads.max() + 1
     slots, rows = (by_row * visible).nonzero()
     uses = np.bincount(slots * count + threads[rows], minlength=len(found) * count).reshape(len(found), count)
-    signals["keywords in the thread"] = (weights @ (uses / (uses + 1))).astype(np.float32)[threads]
-    signals["answers a question"] = _padded(signals["keywords"] * lends * facts.has[traits.ASKS])[near[-1]]
+    signals |= {
+        "keywords": own,
+        "keywords of a note": own * facts.priors["note"],
+        "keywords nearby": np.log1p(_DIMINISHING * (weights @ window)),
+        "keywords in the thread": (weights @ (uses / (uses + 1))).astype(np.float32)[threads],
+        "answers a question": _padded(own * lends * facts.has[traits.ASKS])[near[-1]],
+    }
+    return Match(signals, by_passage, coverage)
 
+
+def _by_intent(pool: Pool, query: Query, backdrop: Backdrop, meaning: Floats) -> Signals:
+    """The signals that only some queries call for."""
+    facts, signals = _facts_of(pool), {}
     if query.days:
         share = (_nearness(backdrop.days, query).sum() + 0.5) / (len(backdrop.days) + 0.5)
         signals["date"] = _nearness((pool.table["valid_from"] // DAY).astype(np.float32), query) * -np.log(share)
@@ -140,16 +154,15 @@ def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop:
     if query.asks_number:
         signals["tells a number"] = facts.has[traits.NUMBERED]
     if query.asks_identity:
-        signals["identity"] = (
-            facts.has[traits.IDENTITY] + (pool.table["traits"] >= traits.STANDING).astype(np.float32) / 2
-        )
-    if query.request:
-        signals["standing wish"] = facts.has[traits.STANDING]
-        signals["wish that applies"] = facts.has[traits.STANDING] * above_average
-        signals["preference"] = facts.has[traits.PREFERENCE]
+        personal = pool.table["traits"] >= traits.STANDING
+        signals["identity"] = (facts.has[traits.IDENTITY] + personal / 2).astype(np.float32)
     if query.asks_assistant:
         signals["assistant asked for"] = facts.priors["assistant"]
-    return Match(signals, by_meaning + 3 * by_keywords, coverage)
+    if query.request:
+        signals["standing wish"] = facts.has[traits.STANDING]
+        signals["wish that applies"] = facts.has[traits.STANDING] * np.maximum(meaning, 0)
+        signals["preference"] = facts.has[traits.PREFERENCE]
+    return signals
 
 
 def _padded(values: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """The two ways to the candidates of a space: all of it from RAM, or the likely part by Chroma and the ledger."""
 
 from collections.abc import Collection, Sequence
-from functools import cached_property
 from itertools import compress, islice
 from typing import NamedTuple, Protocol
 
@@ -16,12 +15,13 @@ from langgraph_memory.retrieval.traits import CORE, IDENTITY, STANDING
 from langgraph_memory.storage import pools
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.postings import invert
-from langgraph_memory.storage.rows import Space, Vectors
+from langgraph_memory.storage.rows import Row, Space, Vectors
 from langgraph_memory.storage.schema import records
 
 _DEPTH = 60
 """Passages taken from Chroma, and as many from the keyword index."""
 _WITH_NEIGHBOURS = 25
+_LINK_DEPTH = 400
 _DATED = 60
 _PERSONAL = 30
 _USUAL_LENGTH = 20.0
@@ -55,6 +55,13 @@ class InRam(NamedTuple):
     def with_rows(self, pool: Pool, pks: Collection[int]) -> Pool:
         return pool
 
+    def linkable(self, sight: Sight, terms: Sequence[int]) -> list[Row]:
+        """The visible relations and lessons that have one of the terms."""
+        pool, sharing = self.pool, np.zeros(len(self.pool.rows), bool)
+        for postings in pool.lookup(terms).values():
+            sharing[pool.passages["row"][postings["passage"]]] = True
+        return [pool.rows[at] for at in (sharing & pool.table["linkable"] & sight.mask(pool)).nonzero()[0].tolist()]
+
 
 class ByIndex:
     """Lives for one search."""
@@ -62,13 +69,14 @@ class ByIndex:
     def __init__(self, ledger: Ledger, index: Index, space: Space) -> None:
         self.space, self._ledger, self._index = space, ledger, index
         self._postings: dict[int, NDArray[np.void]] = {}
-
-    @cached_property
-    def _tail(self) -> tuple[NDArray[np.int64], NDArray[np.void]]:
-        tail = pools.unsealed(self._ledger, self.space)
-        return invert([terms for _, terms in tail], np.array([id_ for id_, _ in tail], np.int64))
+        self._tail: tuple[NDArray[np.int64], NDArray[np.void]] | None = None
 
     def frequencies(self, terms: Sequence[int]) -> dict[int, int]:
+        if not terms:
+            return {}
+        if self._tail is None:
+            tail = pools.unsealed(self._ledger, self.space)
+            self._tail = invert([packed for _, packed in tail], np.array([id_ for id_, _ in tail], np.int64))
         unread = [term for term in terms if term not in self._postings]
         found = pools.sealed(self._ledger, self.space, unread)
         for term, recent in lookup(*self._tail, unread).items():
@@ -84,7 +92,7 @@ class ByIndex:
         best: list[int] = ids[np.argsort(np.bincount(slots, scores), kind="stable")[: -limit - 1 : -1]].tolist()
         return best
 
-    def personal(self, sight: Sight, limit: int = _PERSONAL) -> list[int]:
+    def _personal(self, sight: Sight) -> list[int]:
         ranges = [
             ("note", CORE, 2 * CORE),
             ("relation", CORE, 2 * CORE),
@@ -93,11 +101,11 @@ class ByIndex:
             ("turn", STANDING, IDENTITY),
         ]
         at = (self._ledger, self.space, sight.layers or ())
-        return [pk for form, low, high in ranges for pk in pools.by_traits(*at, form, range(low, high), limit)]
+        return [pk for form, low, high in ranges for pk in pools.by_traits(*at, form, range(low, high), _PERSONAL)]
 
     def candidates(self, sight: Sight, want: Want) -> Pool:
         ledger, space = self._ledger, self.space
-        pks = self.personal(sight) if want.personal else []
+        pks = self._personal(sight) if want.personal else []
         for first, end in want.days[-11:]:
             pks += pools.by_age(ledger, space, sight.layers or (), first * DAY, (end + 7) * DAY, _DATED)
         for depth in (max(_DEPTH, 2 * want.least), max(10 * _DEPTH, 10 * want.least)):
@@ -120,6 +128,11 @@ class ByIndex:
         """The pool, and those of the rows that are in this space."""
         absent = set(pks) - set(pool.table["pk"].tolist())
         return pool.updated(pools.gather(self._ledger, self.space, (), absent)) if absent else pool
+
+    def linkable(self, sight: Sight, terms: Sequence[int]) -> list[Row]:
+        """The visible relations and lessons among the passages that best match the terms."""
+        ids = self._by_keywords({term: 1 / count for term, count in self.frequencies(terms).items()}, _LINK_DEPTH)
+        return pools.linkable(self._ledger, ids, *sight.conditions())
 
 
 Way = InRam | ByIndex

@@ -13,7 +13,7 @@ from langgraph_memory.storage.rows import Space
 
 LOAD_AT_ONCE = 2_500
 """Up to this many passages, reading a whole space is about as quick as one search by Chroma."""
-LARGEST = 20_000
+LARGEST = 10_000
 """Past this many, Chroma answers as fast as RAM, where every write would cost a copy."""
 _PASSAGE_BYTES = 3_000  # a guess, until a space has been loaded
 _REMEMBERED = 512

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import BindParameter, Select, bindparam, select
 
-from langgraph_memory.storage.ledger import Ledger, Reader, batches
+from langgraph_memory.storage.ledger import Condition, Ledger, Reader, batches
 from langgraph_memory.storage.postings import POSTING, UNSEALED
 from langgraph_memory.storage.rows import Row, Space
 from langgraph_memory.storage.schema import passages, postings, records
 
+LINKABLE = ("relation", "lesson")
+"""The forms that come along with a good hit."""
 _HEAD = 1000
 """Characters of a row that are read when it is wanted for another reason than a match in one of its passages."""
 
@@ -120,6 +122,12 @@ def around(reader: Reader, ids: Iterable[int]) -> list[int]:
 def turns_before(reader: Reader, pks: Iterable[int]) -> dict[int, Row]:
     """For each of these rows, the turn before it in its thread, if there is one."""
     return {pk: Row(*fields) for some in batches(set(pks)) for pk, *fields in reader.fetch(_BEFORE, ids=some)}
+
+
+def linkable(reader: Reader, ids: Collection[int], *where: Condition) -> list[Row]:
+    """The relations and lessons among the rows of these passages."""
+    owners = select(passages.c.record_pk).where(passages.c.id.in_(ids))
+    return reader.rows(records.c.pk.in_(owners), records.c.form.in_(LINKABLE), *where) if ids else []
 
 
 def by_traits(reader: Reader, space: Space, layers: Collection[str], form: str, traits: range, limit: int) -> list[int]:

@@ -116,6 +116,15 @@ def test_later_turns(memory):
     assert code.id not in [hit.row.id for hit in recall(memory, user, "gate code", shown={(code.space_id, code.id)})]
 
 
+def test_the_thread_does_not_break_the_silence(memory):
+    """A like request that the prompt holds already is no reason to show other memories."""
+    user = memory.for_user("u")
+    chatter(user, unrelated(200))
+    (asked,) = write(memory, user, "Convert seven miles to kilometres")
+    memory.flush()
+    assert recall(memory, user, "Convert nine miles to kilometres", shown={(asked.space_id, asked.id)}) == []
+
+
 def test_another_part_of_a_document(memory):
     """An excerpt in the prompt keeps out itself, but not the rest of its document."""
     user, filler = memory.for_user("u"), " ".join(unrelated(150))
