@@ -54,6 +54,8 @@ const JAPANESE = {
   meaning: "意味の近さ",
   "meaning of the reply": "返答の意味の近さ",
   "meaning nearby": "周辺の意味の近さ",
+  "meaning of a note": "メモの意味の近さ",
+  "keywords of a note": "メモのキーワード",
   "stands out": "際立った一致",
   keywords: "キーワード",
   "keywords nearby": "周辺のキーワード",
