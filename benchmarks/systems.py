@@ -50,7 +50,9 @@ class CachedEmbeddings(Embeddings):
 
     def __exit__(self, *_: object) -> None:
         if len(self._known) > self._saved:
-            self._file.write_bytes(pickle.dumps(self._known))
+            draft = self._file.with_name(f"{self._file.name}.{os.getpid()}")  # another run may be reading
+            draft.write_bytes(pickle.dumps(self._known))
+            draft.replace(self._file)
 
 
 class System(Protocol):

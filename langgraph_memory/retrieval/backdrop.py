@@ -12,6 +12,7 @@ from langgraph_memory.storage.rows import Vectors
 
 SAMPLE = 192
 _AXES = 12
+_PROBES = 64
 _LEAST_KEPT = 0.3
 _LEAST_SPREAD = 0.06
 _DOUBT = 2
@@ -42,16 +43,12 @@ class Backdrop(NamedTuple):
         count, width = sample.shape
         mean = sample.sum(axis=0) / np.float32(count + _DOUBT)
         centred, axes, spread = sample - mean, sample[:0], 0.0
-        gram = centred @ centred.T
-        scale = float(np.sqrt(gram.diagonal().mean())) if count else 1.0
+        scale = float(np.sqrt(np.vecdot(centred, centred).mean())) if count else 1.0
         if min(count, width) > 3 * _AXES:
-            variances, mixes = np.linalg.eigh(gram)
-            top = variances[-_AXES:].clip(1e-6)
-            taken = 1 - (variances[-_AXES - 1] / top).clip(_LEAST_KEPT, 1)
-            axes = (mixes[:, -_AXES:] * np.sqrt(taken / top)).T @ centred
-            damped = centred - centred @ axes.T @ axes
-            products = damped / np.linalg.norm(damped, axis=1, keepdims=True).clip(1e-6) @ centred.T
-            spread = float(np.sqrt(np.square(products[~np.eye(count, dtype=bool)]).mean()))
+            axes, probes = _main_axes(centred), centred[:_PROBES]
+            damped = probes - _products(_products(probes, axes), axes.T)
+            products = _products(damped / np.linalg.norm(damped, axis=1, keepdims=True).clip(1e-6), centred)
+            spread = float(np.sqrt(np.square(products[~np.eye(*products.shape, dtype=bool)]).mean()))
         least = scale * max(_LEAST_SPREAD if spread else 2 * _LEAST_SPREAD, max(1, width) ** -0.5)
         return cls(size * count // max(1, len(chosen)), float(length), days, mean, axes, max(spread, least, 1e-3))
 
@@ -70,3 +67,21 @@ class Backdrop(NamedTuple):
         centred -= self.axes @ centred @ self.axes
         direction = centred / np.float32(max(float(centred @ centred) ** 0.5, 1e-6) * self.spread)
         return direction, float(direction @ self.mean)
+
+
+def _products(left: Floats, right: Floats) -> Floats:
+    """`left @ right.T` without BLAS's threads, whose spinning would cost more than all the rest of a search."""
+    products: Floats = np.vecdot(np.ascontiguousarray(left)[:, None], np.ascontiguousarray(right))
+    return products
+
+
+def _main_axes(centred: Vectors) -> Vectors:
+    """The first principal axes by subspace iteration, scaled to bring each down to the variance of the next after."""
+    gram = _products(centred, centred)
+    basis = np.random.default_rng(0).standard_normal((len(gram), _AXES + 6), np.float32)
+    for _ in range(5):
+        basis = np.linalg.qr(_products(gram, basis.T))[0].astype(np.float32)
+    variances, mixes = np.linalg.eigh(basis.T @ _products(gram, basis.T))
+    top = variances[-_AXES:].clip(1e-6)
+    taken = 1 - (variances[-_AXES - 1] / top).clip(_LEAST_KEPT, 1)
+    return _products((basis @ mixes[:, -_AXES:] * np.sqrt(taken / top)).T.astype(np.float32), centred.T)

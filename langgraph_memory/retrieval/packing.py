@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from langgraph_memory.clock import DAY
 from langgraph_memory.retrieval.block import CLOSING, OPENING, Line, render_day, render_line
+from langgraph_memory.retrieval.passages import PASSAGE
 from langgraph_memory.retrieval.ranking import Hit, Ranking
 from langgraph_memory.retrieval.relevance import bears_on_request, is_profile, share_of_budget, strong
 from langgraph_memory.retrieval.tokens import quarters
@@ -14,6 +15,7 @@ from langgraph_memory.retrieval.traits import STANDING
 from langgraph_memory.storage.rows import Row
 
 _FENCE, _DAY = quarters(OPENING + CLOSING), quarters(render_day(0))
+_LABEL = 10
 _THRIFT = 0.9
 """How much a line's length counts against it: at 1, lines go by their chance for each token."""
 _WHOLE_SHARE, _PINNED_SHARE = 0.7, 0.15
@@ -78,10 +80,13 @@ def _gist(row: Row) -> tuple[str, int | None]:
     return row.text.casefold().strip(" \n.。"), row.valid_from // DAY if row.kind == "episodic" else None
 
 
-def _offer(ranking: Ranking, at: int, room: Room, space: float) -> _Offer:
-    """A row whole if it leaves some of the `space` to others, else its best passage."""
+def _is_whole(size: int, space: float) -> bool:
+    """Whether a text of that size leaves enough of the `space` to others. If not, its best passage is shown."""
+    return size <= space * _WHOLE_SHARE
+
+
+def _offer(ranking: Ranking, at: int, room: Room, *, whole: bool) -> _Offer:
     row = ranking.row(at)
-    whole = len(row.text) <= space and quarters(row.text) <= space * _WHOLE_SHARE
     start, stop = (0, len(row.text)) if whole else ranking.span(at)
     line = Line(row, start, stop, row.valid_to is not None)
     return _Offer(at, line, quarters(render_line(line, cite=room.cite)))
@@ -94,11 +99,11 @@ def _pins(ranking: Ranking, room: Room) -> dict[int, _Offer]:
     left, pins = 4 * room.budget * _PINNED_SHARE, {}
     for at in personal[(-ranking.rank[personal]).argsort(kind="stable")][:60].tolist():
         row = ranking.row(at)
-        if (row.space_id, row.id) in room.shown:
+        if len(row.text) > left or (row.space_id, row.id) in room.shown:
             continue
         profile = room.opening and row.scope.space == room.own and is_profile(ranking, at)
         wanted = profile or bears_on_request(ranking, at, opening=room.opening)
-        if wanted and (offer := _offer(ranking, at, room, 4 * room.budget)).cost + _DAY <= left:
+        if wanted and (offer := _offer(ranking, at, room, whole=True)).cost + _DAY <= left:
             pins[at] = offer
             left -= offer.cost + _DAY
     return pins
@@ -112,6 +117,8 @@ def pack(ranking: Ranking, room: Room) -> list[Hit]:
         row = ranking.row(at)
         if (row.space_id, row.id) in room.shown:
             said.add(row)
+        elif row.role == "assistant" and not ranking.signals["substance"][at]:  # "OK."
+            continue
         elif not best or ranking.rank[at] >= ranking.rank[best[0]] - _ODDS_FLOOR:
             best.append(at)
     if not best:
@@ -119,19 +126,22 @@ def pack(ranking: Ranking, room: Room) -> list[Hit]:
     hard = 4 * room.budget
     soft = min(hard * share_of_budget(ranking, best), hard if room.soft_budget is None else 4 * room.soft_budget)
     sure, pins = strong(ranking, best) if soft < hard else set(), _pins(ranking, room)
-    wanted = best if soft else sure
-    offers = {at: _offer(ranking, at, room, hard if at in sure else soft) for at in wanted} | pins
+    sizes, rank, wanted = ranking.column("size"), ranking.rank, {*(best if soft else sure), *pins}
+    whole = {at for at in wanted if _is_whole(sizes[at], hard if at in sure else soft)}
+    guesses = {at: int(sizes[at] if at in whole else min(sizes[at], PASSAGE)) for at in wanted}
 
     spent, reserved = _FENCE, sum(pin.cost + _DAY for pin in pins.values())
     days: set[int] = set()
     chosen: list[_Offer] = []
-    for offer in sorted(offers.values(), key=lambda offer: _THRIFT * log(offer.cost) - ranking.rank[offer.at]):
-        row, day = offer.line.row, offer.line.row.valid_from // DAY
-        reserved -= (offer.cost + _DAY) * (offer.at in pins)
-        total = spent + offer.cost + _DAY * (day not in days)
-        if total + reserved > hard or said.covers(row) or (row.space_id, row.id, offer.line.start) in room.excerpts:
+    for at in sorted(wanted, key=lambda at: (_THRIFT * log(guesses[at] + _LABEL) - rank[at], -at)):
+        reserved -= pins[at].cost + _DAY if at in pins else 0
+        limit = min(hard - reserved, hard if at in pins or at in sure else soft)
+        if at in whole and spent + guesses[at] > limit:  # most rows end here, and are never rendered
             continue
-        if total <= soft or offer.at in pins or offer.at in sure:
+        offer = pins.get(at) or _offer(ranking, at, room, whole=at in whole)
+        row, day = offer.line.row, offer.line.row.valid_from // DAY
+        total = spent + offer.cost + _DAY * (day not in days)
+        if total <= limit and not said.covers(row) and (row.space_id, row.id, offer.line.start) not in room.excerpts:
             spent = total
             days.add(day)
             said.add(row)

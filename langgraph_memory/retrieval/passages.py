@@ -1,6 +1,7 @@
 """Cuts a memory into the passages that are embedded and indexed."""
 
 import re
+from functools import lru_cache
 from struct import pack
 
 import orjson
@@ -46,7 +47,7 @@ def draft(row: Row) -> Draft:
     labels = [metadata.get(key) for key in ("title", "topic", "tags", "task")]
     flat = [item for label in labels for item in (label if isinstance(label, list) else [label])]
     heading = " ".join(item for item in flat if isinstance(item, str))[:PASSAGE]
-    shared = terms_of(*split_words(fold(heading))) if heading else []
+    shared = _heading_terms(heading)
     personal = row.role == "user" or (row.form == "note" and row.kind == "factual")
     passages, traits = [], 0
     for start, stop in split(row.text):
@@ -62,6 +63,11 @@ def draft(row: Row) -> Draft:
     if row.kind == "factual" and row.form in CORE_FORMS and metadata.get("core", traits & (IDENTITY | STANDING)):
         traits |= CORE
     return Draft(row._replace(traits=traits), passages)
+
+
+@lru_cache(maxsize=256)
+def _heading_terms(heading: str) -> list[int]:
+    return terms_of(*split_words(fold(heading)))
 
 
 def title_of(row: Row) -> str:

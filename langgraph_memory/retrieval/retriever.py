@@ -162,11 +162,11 @@ class Retriever:
 
 
 def _best(ranking: Ranking, sight: Sight, count: int) -> list[int]:
-    """The best rows that the sight admits, one for each memory."""
+    """The best rows that the sight admits, one for each memory. The same words shared twice are one memory."""
     best: dict[tuple[int, str], int] = {}
     for at in ranking.descending(count):
         if sight.admits(row := ranking.row(at)):
-            best.setdefault((row.space_id, row.id), at)
+            best.setdefault((row.space_id, row.text if row.author else row.id), at)
             if len(best) == count:
                 break
     return list(best.values())

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 from string import ascii_lowercase
 from zlib import crc32
 
@@ -40,15 +41,18 @@ def split_words(folded: str) -> tuple[list[str], list[str]]:
         pieces = [code.translate(_ASCII_GAPS).replace(" ", "") for code in _CODE.findall(folded) if _DIGIT.search(code)]
     if folded.isascii():
         return folded.translate(_ASCII_GAPS).split(), pieces
-    for han, hiragana, other in _UNSPACED.findall(folded):
-        if han:
-            pieces += [character for character in han if character not in HAN_GRAMMAR]
-            pieces += [pair for pair in _pairs(han) if not HAN_GRAMMAR.issuperset(pair)]
-        elif hiragana:
-            pieces += [pair for word in HIRAGANA_GRAMMAR.split(hiragana) for pair in _pairs(word)]
-        else:
-            pieces += _pairs(other.translate(_TO_HIRAGANA)) or [other]
+    pieces += chain.from_iterable(map(_pieces, _UNSPACED.findall(folded)))
     return _WORD.findall(_UNSPACED.sub(" ", folded).replace("_", " ")), pieces
+
+
+@lru_cache(maxsize=8192)
+def _pieces(run: tuple[str, str, str]) -> list[str]:
+    han, hiragana, other = run
+    if han:
+        return [piece for piece in (*han, *_pairs(han)) if not HAN_GRAMMAR.issuperset(piece)]
+    if hiragana:
+        return [pair for word in HIRAGANA_GRAMMAR.split(hiragana) for pair in _pairs(word)]
+    return _pairs(other.translate(_TO_HIRAGANA)) or [other]
 
 
 def _pairs(run: str) -> list[str]:
@@ -76,6 +80,7 @@ def stem(word: str, language: str) -> str:
     return root if root.isascii() else unicodedata.normalize("NFD", root).translate(_ACCENTS)
 
 
+@lru_cache(maxsize=1 << 15)
 def term_of(piece: str) -> int:
     """The number that stands for a stem or a piece in the index. It fits a signed 32-bit column."""
     return crc32(piece.encode(errors="replace")) >> 1

@@ -80,11 +80,11 @@ class WorkingSets(forks.ForkAware):
 
     def backdrop(self, space: Space, pool: Pool | None) -> Backdrop:
         """The backdrop of a space, measured anew when the space has changed much. `pool` is all of it, if at hand."""
-        reset, backdrop = self._backdrops.get(space.id, (None, None))
-        if backdrop is None or reset != space.reset or not backdrop.fits(space.size):
+        version, backdrop = self._backdrops.get(space.id, (0, None))
+        if backdrop is None or version < space.reset or (version < space.version and not backdrop.fits(space.size)):
             backdrop = Backdrop.of(pool or Pool.of(pools.sample(self._ledger, space, SAMPLE)), space.size)
             with self._lock:
-                self._backdrops[space.id] = space.reset, backdrop
+                self._backdrops[space.id] = space.version, backdrop
                 _trim(self._backdrops)
         return backdrop
 

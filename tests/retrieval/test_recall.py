@@ -150,6 +150,13 @@ def test_nothing_is_said_twice(memory):
         assert [hit.row.text for hit in hits] == ["Standup room is Kyoto"]
 
 
+def test_a_bare_acknowledgement_is_not_shown(memory):
+    """A reply with no content of its own does not come up for its neighbour's words."""
+    user = memory.for_user("u")
+    user.add_messages([("user", "I keep bees."), ("assistant", "OK.")], thread_id="t")
+    assert [hit.row.text for hit in recall(memory, user, "bees")] == ["I keep bees."]
+
+
 def test_the_newer_statement_is_plain(memory):
     """Of two statements that conflict, the newer stands last, each under its date."""
     user = memory.for_user("u")

@@ -110,6 +110,13 @@ def test_spaces_are_ranked_together(memory):
     assert user.search("expenses due")[0].text == "Expenses are due monthly"
 
 
+def test_members_duplicates_are_listed_once(memory):
+    """The same words that two members shared are one hit."""
+    for member in (memory.for_user(name, team_ids=["ops"]) for name in "ab"):
+        member.share(member.add("No deploys on Friday").id, "ops")
+    assert texts(memory.for_user("c", team_ids=["ops"]).search("deploys")) == ["No deploys on Friday"]
+
+
 def test_an_answer_is_found_by_its_question(open_way):
     """A short answer that shares no word with the query is found by the question before it."""
     memory = open_way(embeddings=Meaningless())
