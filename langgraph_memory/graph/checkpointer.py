@@ -20,6 +20,7 @@ from langgraph.checkpoint.base import (
 )
 
 from langgraph_memory.errors import UsageError
+from langgraph_memory.graph.histories import Histories
 from langgraph_memory.graph.savers import PostgresBackend, SqliteBackend
 
 
@@ -40,6 +41,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         super().__init__()
         self._backend = PostgresBackend(str(target)) if "://" in str(target) else SqliteBackend(Path(target))
         self._guard, self._on_copy = guard, on_copy
+        self._histories = Histories()
 
     def __repr__(self) -> str:
         return f"Checkpointer({self._backend.file if isinstance(self._backend, SqliteBackend) else 'Postgres'})"
@@ -80,7 +82,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
         with self._saver(config) as saver:
-            return saver.get_delta_channel_history(config=_as_text(config), channels=channels)
+            return self._histories.read(saver, _as_text(config), channels)
 
     def put(
         self,
@@ -108,12 +110,13 @@ class Checkpointer(BaseCheckpointSaver[str]):
 
     def delete_thread(self, thread_id: str) -> None:
         """Delete a thread's checkpoints. `purge` then removes its last bytes from the files."""
-        self._backend.delete_threads([str(thread_id)])
+        self.prune([thread_id], strategy="delete")
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """Delete these threads' history but not their latest state; or, with `strategy="delete"`, both."""
         if strategy == "delete":
             self._backend.delete_threads(_ids(thread_ids))
+            self._histories.clear()
         elif strategy == "keep_latest":
             for thread_id in _ids(thread_ids):
                 self._backend.cut(thread_id, self._backend.lineage(thread_id, self.serde).keep_latest())

@@ -2,6 +2,7 @@
 
 import asyncio
 import operator
+import sys
 import time
 from typing import Annotated
 
@@ -56,7 +57,7 @@ def test_stream_carries_only_the_reply(open_memory, agent, way):
         items = chat.graph.stream(*given, stream_mode="messages") if way == "invoke" else asyncio.run(collect(*given))
         tokens = [chunk.content for chunk, _ in items]
         assert "".join(tokens) == "one two three"
-        assert len(tokens) == 3 or (way == "ainvoke" and agent)  # on Python 3.10 an async agent does not stream
+        assert len(tokens) == 3 or (way == "ainvoke" and agent and sys.version_info < (3, 11))  # LangChain's own limit
         chat.memory.flush()
     assert "SUMMARY" in chat.prompt
 
@@ -175,7 +176,7 @@ def test_an_edited_message_replaces_its_turn(open_memory):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("agent", [False, True])
 def test_tool_calls_and_an_interrupt(open_memory, agent, way):
-    """A turn that waits for approval inside a tool is stored once, with the tool's result."""
+    """A turn that waits for approval of a tool call is stored once, with the tool's result."""
 
     @tool
     def book(place: str) -> str:
