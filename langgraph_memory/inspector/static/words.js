@@ -57,6 +57,7 @@ const JAPANESE = {
   "meaning of a note": "メモの意味の近さ",
   "keywords of a note": "メモのキーワード",
   "stands out": "際立った一致",
+  news: "新しい情報",
   keywords: "キーワード",
   "keywords nearby": "周辺のキーワード",
   "keywords in the thread": "スレッド内のキーワード",
