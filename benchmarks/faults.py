@@ -66,7 +66,7 @@ def writing(memory, user, call, words):
 
 
 def indexing(memory, user, call, words):
-    with call("write", user, words(150)) as texts:
+    with call("write", user, words(100)) as texts:
         memory.for_user(user).add_messages(as_messages(texts), thread_id="notes")
     memory.flush()
 
@@ -79,7 +79,7 @@ def consolidating(memory, user, call, words):
 
 
 def importing(memory, user, call, words):
-    with call("import", user, words(200)) as texts:
+    with call("import", user, words(100)) as texts:
         import_notes(memory, user, texts)
 
 
@@ -113,13 +113,19 @@ def victim(settings, activity, name, journal):
         activity(memory, user, call, lambda n, user=user: [f"said{user}w{next(numbers)}z" for _ in range(n)])
 
 
-def kill_midway(settings, activity, name, journal, delay):
-    """The calls that the victim began, each with whether it returned."""
+def kill_midway(settings, activity, name, journal, chance):
+    """The calls that the victim began, each with whether it returned.
+
+    A machine may be slow or busy, so the moment is a share of the time that the victim took for its last user.
+    """
     process = PROCESSES.Process(target=victim, args=(settings, activity, name, journal))
     process.start()
-    while process.is_alive() and not (journal.exists() and "true" in journal.read_text()):
-        time.sleep(0.005)
-    time.sleep(delay)
+    begun = [time.monotonic()]
+    for user in range(chance.choice([1, 3, 3, 3])):  # with the first, the store is still recovering from the last kill
+        while process.is_alive() and not (journal.exists() and f'"{name}u{user}"' in journal.read_text()):
+            time.sleep(0.002)
+        begun.append(time.monotonic())
+    time.sleep(chance.uniform(0, begun[-1] - begun[-2]))
     alive = process.is_alive()
     process.kill()
     process.join()
@@ -161,23 +167,40 @@ def check(settings, calls):
         assert (memory.status().pending, memory.status().unembedded, memory.doctor()) == ({}, 0, [])
 
 
-def run(folder, kills, seed, longest=0.6, **servers):
+def run(folder, kills, seed, **servers):
     """Kill victims on one store, and say how many of their calls returned. Some start on an unchecked store."""
     chance, settings, calls = random.Random(seed), {"path": folder / "store", **servers}, {}
     for number in range(kills):
         activity, journal = ACTIVITIES[number % len(ACTIVITIES)], folder / f"journal{number}"
-        calls |= (latest := kill_midway(settings, activity, f"k{number}", journal, chance.uniform(0, longest)))
-        if number == kills - 1:
-            check(settings, calls)
-        elif chance.random() < 0.5:
-            check(settings, latest)
+        calls |= (latest := kill_midway(settings, activity, f"k{number}", journal, chance))
+        if number == kills - 1 or chance.random() < 0.5:
+            check(settings, calls if number == kills - 1 else latest)
     return sum(calls.values())
+
+
+def time_erasure(folder, users):
+    with Memory(folder, embeddings=HashEmbeddings(384), consolidate=False) as memory:
+        for user in range(users):
+            said = as_messages(f"said{user}w{number} and a few more words of chat" for number in range(100))
+            memory.for_user(user).add_messages(said, thread_id=f"t{user}")
+        memory.flush()
+        for name, step in (("erase()", memory.for_user(0).erase), ("flush()", memory.flush)):
+            began, used = time.monotonic(), time.process_time()
+            step()
+            print(f"{name}: {time.monotonic() - began:.2f} s, {time.process_time() - used:.2f} s of CPU")
+        check_user(memory, "0", {("erase", "0", ()): True})
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--kills", type=int, default=200)
-    kills, returned = parser.parse_args().kills, 0
+    parser.add_argument("--erase-among", type=int, metavar="USERS", help="instead, time erasing one user of 100 turns")
+    options, returned = parser.parse_args(), 0
+    if options.erase_among:
+        with tempfile.TemporaryDirectory() as folder:
+            time_erasure(Path(folder), options.erase_among)
+        return
+    kills = options.kills
     for done in range(0, kills, KILLS_A_STORE):
         with tempfile.TemporaryDirectory() as folder:
             returned += run(Path(folder), now := min(KILLS_A_STORE, kills - done), seed=done)

@@ -99,6 +99,7 @@ class Engine:
             self.worker.start(["index"], only_if=lambda: folder.held)
 
     def flush(self, timeout: float | None = None) -> list[Failure]:
+        self.worker.resume()
         self.eraser.sweep()
         if self.index.session.damaged():
             with self.ledger.write() as transaction:

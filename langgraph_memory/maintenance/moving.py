@@ -90,6 +90,6 @@ def _fill_index(target: Ledger, home: ChromaServer, progress: Progress) -> None:
     total = target.jobs.pending().get("index", 0)
     left = indexer.fill(target, home, lambda waiting: progress("index", max(0, total - waiting), total))
     for failure in (*target.jobs.failures(), *left):
-        if failure.kind == "index":
+        if failure.job == "index":
             raise StorageError(f"The ledger and threads were copied, but not the index. Move again. {failure.error}")
     progress("index", total, total)

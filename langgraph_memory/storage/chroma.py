@@ -127,7 +127,7 @@ class ChromaFolder(ChromaHome):
         return hashlib.sha256(repr(listing).encode()).hexdigest()
 
     def note(self) -> None:
-        """After Chroma has written: remember the files as they are, and make them private, as Chroma goes by the umask."""
+        """After Chroma has written: remember its files as they are, and make them private and clean."""
         entries = dict(self._entries())
         for path, stat in entries.items():
             if stat.st_mode & 0o077:

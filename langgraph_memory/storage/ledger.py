@@ -42,7 +42,10 @@ _LATEST = select(records).join_from(
     ),
 )
 _META = select(meta.c.value).where(meta.c.key == bindparam("key"))
-_BUMP = update(spaces).where(spaces.c.id == bindparam("space")).values(version=spaces.c.version + 1).returning(spaces)
+_NEW_SPACE = {**dict.fromkeys(Space._fields[2:], 0), "version": 1, "dedicated": False}
+_RAISE_VERSION = update(spaces).values(version=spaces.c.version + 1).returning(spaces)
+_BUMP = _RAISE_VERSION.where(spaces.c.id == bindparam("space"))
+_BUMP_PATH = _RAISE_VERSION.where(spaces.c.path == bindparam("at"))
 _SET_SPACE = update(spaces).where(spaces.c.id == bindparam("space"))
 _NEWEST_PKS = (
     select(records.c.pk)
@@ -173,9 +176,9 @@ class Transaction(Reader):
         for space in self._opened.values():
             if space.path == path:
                 return space
-        new = Space(0, path, 1, 0, 0, 0, 0, 0, False)._asdict()
-        del new["id"]
-        space = Space(*self.fetch(self._ledger._create_space, **new)[0])
+        # Even an INSERT that conflicts uses up an id, and a regular gap between ids would leave shards empty.
+        found = self.fetch(_BUMP_PATH, at=path) or self.fetch(self._ledger._create_space, path=path, **_NEW_SPACE)
+        space = Space(*found[0])
         self._opened[space.id] = space
         return space
 

@@ -87,12 +87,21 @@ class ChromaSession(forks.ForkAware):
 
     def damaged(self) -> bool:
         """Whether this process has an embedded Chroma that is not as it was left."""
+        if not (self.folder and self._ledger.meta(GENERATION) and self.available()):
+            return False
         with self._gate, self._one_writer:
-            if not (self.folder and self._ledger.meta(GENERATION) and self.available()):
+            if self._client is None:
+                return self.folder.fingerprint() != self._ledger.meta(_FINGERPRINT)
+            if self._sound(self._client):
                 return False
-            if self.connected:
-                return self.folder.disturbed()
-            return self.folder.fingerprint() != self._ledger.meta(_FINGERPRINT)
+        with self._gate.alone():
+            self._disconnect(trusted=False)
+        return True
+
+    def _sound(self, client: ClientAPI) -> bool:
+        with suppress(Exception):
+            return bool(self.folder and not self.folder.disturbed() and client.count_collections() >= 0)
+        return False
 
     @contextmanager
     def reading(self) -> Iterator[ClientAPI]:
@@ -192,7 +201,7 @@ class ChromaSession(forks.ForkAware):
         client, self._client, self.collections, self._loaded = self._client, None, {}, set()
         if client is None:
             return
-        trusted = trusted and not (self.folder and self.folder.disturbed())
+        trusted = trusted and self._sound(client)
         cast(Any, client).close()
         if self.folder and trusted:
             if scrub:

@@ -144,12 +144,10 @@ class Worker(forks.ForkAware):
             except Exception as error:
                 if not self._stopping and reported != (reported := describe(error)):
                     logger.warning("Background %s work is held up: %s", lane.kind, reported)
-            if pause > DELAYS["embed"] and not self._stopping:
-                lane.wake.wait(pause)
-            elif pause > 0 and not lane.flushes:
-                time.sleep(min(pause, DELAYS["embed"]))  # not woken by each write of a burst
+            if 0 < pause <= DELAYS["embed"] and not lane.flushes:
+                time.sleep(pause)  # not woken by each write of a burst
             else:
-                lane.wake.wait(min(pause, DELAYS["embed"]))
+                lane.wake.wait(pause)
 
     def _tidy(self, lane: _Lane) -> None:
         self._jobs.release_abandoned()

@@ -4,4 +4,4 @@ from tests.support.backends import backend  # noqa: F401
 
 def test_killed_at_random_moments(tmp_path, backend):  # noqa: F811
     """A kill while writing, indexing, consolidating, importing or erasing loses and doubles nothing."""
-    assert faults.run(tmp_path, kills=5, seed=1, longest=0.3, **backend) >= 5
+    assert faults.run(tmp_path, kills=5, seed=1, **backend) >= 5

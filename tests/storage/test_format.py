@@ -1,0 +1,72 @@
+import shutil
+
+import pytest
+from sqlalchemy import column, inspect, table, update
+
+from langgraph_memory.errors import FormatVersionError, StorageError
+from langgraph_memory.storage import migrations
+from langgraph_memory.storage.database import POSTGRES_SCHEMA
+from tests.support.backends import backend  # noqa: F401
+from tests.support.trust import texts
+
+NEXT_FORMAT = """
+from alembic import context, op
+from sqlalchemy import Column, Text
+
+revision, down_revision = "2", "1"
+
+def upgrade():
+    op.add_column("records", Column("mood", Text), schema=context.config.attributes["version_table_schema"])
+    {then}
+"""
+
+
+def schema_of(memory):
+    return None if memory._engine.ledger.db.file else POSTGRES_SCHEMA
+
+
+def columns(memory):
+    with memory._engine.ledger.db.connect() as connection:
+        return {found["name"] for found in inspect(connection).get_columns("records", schema_of(memory))}
+
+
+@pytest.fixture
+def next_release(tmp_path, monkeypatch):
+    """Makes this release one that has a migration to format 2."""
+
+    def install(then=""):
+        scripts = shutil.copytree(migrations.SCRIPTS, tmp_path / "scripts")
+        (scripts / "versions" / "format_2.py").write_text(NEXT_FORMAT.format(then=then))
+        monkeypatch.setattr(migrations, "SCRIPTS", scripts)
+        monkeypatch.setattr(migrations, "FORMAT_VERSION", "2")
+
+    return install
+
+
+def test_newer_format_is_refused_untouched(open_memory):
+    """The error names both formats, and no byte of the folder changes."""
+    with open_memory(background=False) as memory:
+        memory.for_user("ann").add("tea")
+        versions = table(migrations.VERSION_TABLE, column("version_num"), schema=schema_of(memory))
+        with memory._engine.ledger.db.write() as connection:
+            connection.execute(update(versions).values(version_num="99"))
+    before = {file: file.read_bytes() for file in memory.path.rglob("*")}
+    with pytest.raises(FormatVersionError, match=r"format 99.*up to 1"):
+        open_memory()
+    assert {file: file.read_bytes() for file in memory.path.rglob("*")} == before
+
+
+def test_older_format_is_upgraded(open_memory, next_release):
+    """Opening runs the migration once, and the memories are still there."""
+    open_memory().for_user("ann").add("tea")
+    next_release()
+    open_memory().close()
+    assert "mood" in columns(memory := open_memory()) and texts(memory.for_user("ann").search("tea")) == ["tea"]
+
+
+def test_failed_upgrade_changes_nothing(memory, open_memory, next_release):
+    """A migration that fails halfway is rolled back."""
+    next_release(then="op.execute('SELECT nonsense')")
+    with pytest.raises(StorageError):
+        open_memory()
+    assert "mood" not in columns(memory)

@@ -1,0 +1,118 @@
+import shutil
+
+import pytest
+from sqlalchemy import delete, update
+
+from langgraph_memory.storage.schema import jobs, records, spaces
+from tests.support.backends import backend  # noqa: F401
+from tests.support.embeddings import WatchedEmbeddings
+from tests.support.trust import collections, in_chroma, texts, turns
+
+
+def nearest(memory, query, user="ann"):
+    engine = memory._engine
+    return engine.index.nearest(engine.ledger.space(f"memories.{user}"), engine.vectorizer.query(query), 3)
+
+
+def test_chroma_has_vectors_and_no_text(open_memory, monkeypatch):
+    """After a flush Chroma holds each vector under a bare space id, and it is Chroma that answers."""
+    memory = open_memory(ram_mb=0)
+    memory.for_user("ann").add("green tea", metadata={"cup": "blue"})
+    memory.for_user("ann").add_messages(turns("black coffee"), thread_id="t")
+    memory.for_user("bob").add("green tea")
+    assert memory.flush() == []
+    assert sorted((str(metadata), text) for _, metadata, text in in_chroma(memory)) == [
+        ("{'space': 1}", None),
+        ("{'space': 1}", None),
+        ("{'space': 2}", None),
+    ]
+    monkeypatch.setattr(memory._engine.index, "_scan", lambda *_: [])
+    assert nearest(memory, "coffee") == [2, 1]
+
+
+def test_large_scope_gets_its_own_collection(memory, monkeypatch):
+    """It leaves its shard, and is found as before."""
+    monkeypatch.setattr("langgraph_memory.storage.index.DEDICATED_FROM", 3)
+    for text in ("tea", "coffee", "juice", "milk"):
+        memory.for_user("ann").add(text)
+        memory.flush()
+    with memory._engine.index.session.writing() as client:
+        counts = {each.name.rpartition("-")[2]: each.count() for each in collections(memory, client)}
+    assert counts == {"shard1": 0, "space1": 4} and nearest(memory, "juice")[0] == 3
+
+
+def test_removed_items_leave_chroma(memory):
+    """A deleted store item's vector is deleted there too."""
+    memory.store.put(("docs",), "a", {"text": "tea"})
+    memory.flush()
+    memory.store.delete(("docs",), "a")
+    assert memory.flush() == [] and in_chroma(memory) == []
+
+
+def scramble(folder):
+    for file in folder.rglob("*"):
+        if file.is_file():
+            file.write_bytes(b"\xff" * file.stat().st_size)
+
+
+@pytest.mark.parametrize("harm", [shutil.rmtree, scramble])
+@pytest.mark.parametrize("when", ["closed", "open", "open, then closed", "saved"])
+@pytest.mark.parametrize("backend", [{}], ids=["embedded"])
+def test_lost_folder_is_rebuilt(open_memory, harm, when):
+    """A deleted or corrupt Chroma folder is written anew from the ledger, with no embedding call.
+
+    From 1,000 vectors Chroma saves an index's files, and would load them unchecked.
+    """
+    embeddings, count = WatchedEmbeddings(16), 1000 if when == "saved" else 3
+    memory = open_memory(embeddings=embeddings, ram_mb=0)
+    memory.for_user("ann").add_messages(turns("tea", *(f"note {n}" for n in range(count))), thread_id="t")
+    memory.flush()
+    embeddings.sent.clear()
+    if when == "closed":
+        memory.close()
+    harm(next((memory.path / "chroma").glob("*-*")) if when == "saved" else memory.path / "chroma")
+    if when != "open":
+        memory.close()
+        memory = open_memory(embeddings=embeddings, ram_mb=0)
+    assert memory.flush() == [] and embeddings.sent == []
+    assert len(in_chroma(memory)) == count + 1 and (memory.path / "chroma" / "chroma.sqlite3").exists()
+    assert texts(memory.for_user("ann").search("tea", limit=1)) == ["tea"]
+
+
+def test_clean_reopening_keeps_the_index(open_memory):
+    """Closing, reopening, searching and writing rebuild nothing."""
+    generations = set()
+    for text in ("tea", "coffee"):
+        with open_memory() as memory:
+            memory.for_user("ann").add(text)
+            memory.flush()
+            nearest(memory, text)
+            memory.flush()
+            generations.add(memory._engine.ledger.meta("index_generation"))
+    assert len(generations) == 1
+
+
+@pytest.mark.parametrize("loss", ["vector", "collection"])
+def test_doctor_mends_the_index(memory, loss):
+    """It names the scope whose vectors Chroma lacks, and with repair they are back."""
+    memory.for_user("ann").add("tea")
+    assert memory.flush() == [] and memory.doctor() == []
+    with memory._engine.index.session.writing() as client:
+        (shard,) = collections(memory, client)
+        shard.delete(where={"space": 1}) if loss == "vector" else client.delete_collection(shard.name)
+    memory._engine.index.session.collections.clear()
+    assert memory.doctor(repair=True) == ["memories.ann: Chroma lacks 1 of its vectors."]
+    assert memory.doctor() == [] and len(in_chroma(memory)) == 1
+
+
+def test_doctor_mends_the_ledger(open_memory):
+    """Stray passages, a wrong count and work without a job are found, left alone without repair, and mended with it."""
+    memory = open_memory(background=False)
+    for text in ("tea", "coffee"):
+        memory.for_user("ann").add(text)
+    assert memory.doctor() == []
+    with memory._engine.ledger.db.write() as connection:
+        for harm in (delete(records).where(records.c.text == "tea"), update(spaces).values(size=7), delete(jobs)):
+            connection.execute(harm)
+    assert len(memory.doctor()) == len(memory.doctor(repair=True)) == 3
+    assert memory.doctor() == [] and len(in_chroma(memory)) == 1
