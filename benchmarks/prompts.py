@@ -83,7 +83,7 @@ def replay(conversation: Conversation, embeddings: Embeddings) -> dict[str, Any]
     extractor = ScriptedChatModel(replies=[json.dumps({"ops": [], "summary": "topic " * 120})])
     with (
         tempfile.TemporaryDirectory() as folder,
-        Memory(folder, model=model, extractor=extractor, embeddings=embeddings) as memory,
+        Memory(folder, model=model, extractor=extractor, embeddings=embeddings, embed_timeout=600) as memory,
     ):
         graph = memory.graph()
         for asked, _ in pairs:

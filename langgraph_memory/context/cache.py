@@ -22,16 +22,22 @@ from langgraph_memory.messages import is_ours, note_on, text_of
 from langgraph_memory.models.masking import mask_secrets
 from langgraph_memory.retrieval.terms import keywords
 from langgraph_memory.storage.rows import Row, Vectors, pack_vector, unpack_vectors
-from langgraph_memory.storage.schema import answers, records
+from langgraph_memory.storage.schema import answers, passages, records
 from langgraph_memory.writing.ids import stable_id
 
 _LONGEST_QUESTION = 1000
-_LEAST_COSINE = 0.7
+_LEAST_COSINE = 0.5
 _MOST_CHANGES = 500
 """Past so many changed memories, asking the model again is simpler than reading them all."""
 _OBJECTION = re.compile(r"\b(?:no|not|wrong|incorrect|actually)\b|n['’]t\b|違|ちが|いいえ|ない|ません", re.IGNORECASE)
 _THIS_QUESTION = (answers.c.space_id == bindparam("space"), answers.c.key == bindparam("question"))
 _FIND = select(answers.c.entry, answers.c.vector).where(*_THIS_QUESTION, answers.c.expires_at > bindparam("now"))
+_NEWEST = (
+    select(passages.c.record_pk)
+    .where(passages.c.space_id == bindparam("space"))
+    .order_by(passages.c.id.desc())
+    .limit(1)
+)
 
 
 class Entry(NamedTuple):
@@ -40,11 +46,15 @@ class Entry(NamedTuple):
     shown: list[str]
     """The ids of the memories that the model saw."""
     versions: dict[str, list[int]]
-    """Each space's id and version before they were recalled."""
+    """Each space's id, version and newest row before they were recalled."""
 
 
 def versions_of(view: ThreadView) -> dict[str, list[int]]:
-    return {space.path: [space.id, space.version] for space in view.spaces}
+    fetch = view.engine.ledger.fetch
+    return {
+        space.path: [space.id, space.version, next((pk for (pk,) in fetch(_NEWEST, space=space.id)), 0)]
+        for space in view.spaces
+    }
 
 
 class AnswerCache:
@@ -96,34 +106,33 @@ class AnswerCache:
 
     def _holds(self, entry: Entry) -> bool:
         """Whether nothing that the answer rests on, or would rest on now, has changed."""
-        view, changed = self._view, list[Row]()
+        view, new = self._view, list[Row]()
         if not entry.versions.keys() <= {space.path for space in view.spaces}:
             return False
         for space in view.spaces:
-            space_id, version = entry.versions.get(space.path, (space.id, 0))
+            space_id, version, newest = entry.versions.get(space.path, (space.id, 0, 0))
             if space.id != space_id or space.retracted > version:
                 return False
             since = (records.c.space_id == space.id, records.c.version > version)
-            changed += view.engine.ledger.rows(*since, order=(), limit=_MOST_CHANGES + 1)
-        return len(changed) <= _MOST_CHANGES and not any(self._upsets(entry, changed))
+            changed = view.engine.ledger.rows(*since, order=(), limit=_MOST_CHANGES)
+            # An older row's version also rises when it is embedded, or read by the extractor.
+            ended = (row.id for row in changed if row.state != "current" or row.valid_to is not None)
+            if len(changed) == _MOST_CHANGES or not set(entry.shown).isdisjoint(ended):
+                return False
+            new += [row for row in changed if row.pk > newest and row.kind and row.layer in view.scope.layers]
+        return not any(self._bearing(new))
 
-    def _upsets(self, entry: Entry, changed: Sequence[Row]) -> Iterator[bool]:
+    def _bearing(self, new: Sequence[Row]) -> Iterator[bool]:
+        """Whether each new memory bears on the question. The very question and its answer, stored as turns, do not."""
         words, asked = keywords(self._question), frame(self._question)
         recalled = {item.id for item in self._prompt.shown}
-        openers = (row for row in changed if row.seq == 1 and row.role == "user" and len(row.text) <= _LONGEST_QUESTION)
+        openers = (row for row in new if row.seq == 1 and row.role == "user" and len(row.text) <= _LONGEST_QUESTION)
         asked_in = {(row.space_id, row.thread_id) for row in openers if frame(row.text) == asked}
-        for row in changed:
+        for row in new:
             repeat = (row.space_id, row.thread_id) in asked_in
-            if row.kind is None or row.layer not in self._view.scope.layers:
-                continue
-            if repeat and (row.form == "summary" or row.seq in (1, 2)):  # this very question, and its answer
-                continue
-            if row.id in entry.shown:  # its version also rises when it is embedded or read by the extractor
-                yield row.state != "current" or row.valid_to is not None or row.revision > 1
-            elif repeat and row.role == "user" and _OBJECTION.search(row.text):
-                yield True
-            else:
-                yield row.id in recalled or not words.isdisjoint(keywords(row.text))
+            if not (repeat and (row.form == "summary" or row.seq in (1, 2))):
+                objects = repeat and row.role == "user" and bool(_OBJECTION.search(row.text))
+                yield objects or row.id in recalled or not words.isdisjoint(keywords(row.text))
 
     def keep(self, reply: AIMessage, citations: list[str]) -> None:
         view, about, ttl = self._view, reply.response_metadata, self._view.engine.settings.cache_ttl
@@ -136,7 +145,7 @@ class AnswerCache:
         if not self._may_keep(reply.content) or self._vector is None:
             return
         shown = [item.id for item in self._prompt.shown if item.space_id != OUTSIDE]
-        entry = Entry(text_of(reply.content), citations, shown, self._note.get("versions", versions_of(view)))
+        entry = Entry(text_of(reply.content), citations, shown, self._note.get("versions") or versions_of(view))
         expires_at = int(min(clock.now() + clock.span(ttl), view.block(self._note.get("memories")).expires_at))
         with view.writing() as transaction:
             space, now = transaction.open(view.scope.space), transaction.spaces(view.reach.spaces)

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from contextvars import copy_context
+from itertools import islice
 from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
@@ -25,7 +26,7 @@ from langgraph_memory.errors import UsageError
 from langgraph_memory.graph.channel import replacing
 from langgraph_memory.graph.identity import RUNTIME, require_identity
 from langgraph_memory.limits import MAX_TEXT, check_size
-from langgraph_memory.messages import NOTE, is_ours, note_on, text_of, with_note
+from langgraph_memory.messages import NOTE, is_ours, note_on, role_of, text_of, with_note
 from langgraph_memory.retrieval.retriever import Hit
 from langgraph_memory.writing.ids import new_id, stable_id
 
@@ -148,6 +149,8 @@ class Turns:
         if note_on(question).get("for") == (asked := stable_id(view.thread_id, question.id, text)[:6]):
             return {}
         note: dict[str, Any] = {"for": asked, "at": clock.now()}
+        if settings.cache_ttl and not any(role_of(each) == "user" for each in islice(view.messages, view.newest)):
+            note["versions"] = versions_of(view)
         hits, opening = self._recaller.for_turn(view, Window(view, settings.system_prompt, recalling=True))
         facts = {
             "memories": refer(view.reach, [hit.line for hit in hits]),
@@ -155,8 +158,6 @@ class Turns:
             "made": is_ours(question),
         }
         note |= {name: value for name, value in facts.items() if value}
-        if settings.cache_ttl and opening:
-            note["versions"] = versions_of(view)
         noted, recalled = with_note(question, **note), [_describe(hit) for hit in hits]
         announce(config, recalled=recalled)
         return {"messages": replacing(view.messages, question, noted, config), "recalled": recalled}

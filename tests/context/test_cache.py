@@ -10,6 +10,7 @@ from sqlalchemy import select
 
 from langgraph_memory import clock
 from langgraph_memory.storage.schema import answers
+from langgraph_memory.testing import HashEmbeddings
 from tests.support.backends import backend  # noqa: F401
 from tests.support.turns import Chat, calling, extractor, stored
 
@@ -45,6 +46,15 @@ def test_the_same_question_is_served_again(open_memory, agent, way):
     chat.memory.flush()
     assert hits(chat, "where's the spare key")
     assert stored(chat.memory).count("Under the pot.") == 3
+
+
+def test_late_embedding_does_not_spoil_a_hit(open_memory):
+    """Turns that were stored before the answer are not new when they get their vectors."""
+    chat = Chat(open_memory, cache_ttl=60, background=False, budget=0)
+    chat.user.add_messages([("user", "I hid the spare key.")], thread_id="earlier")
+    hits(chat)
+    chat.memory.flush()
+    assert hits(chat)
 
 
 def test_it_is_off_unless_asked_for(open_memory):
@@ -129,3 +139,14 @@ def test_what_is_never_kept(open_memory):
         chat.script(*replies)
         hits(chat, question)
         assert entries(chat) == []
+
+
+def test_the_embedder_has_a_say(open_memory):
+    """Two wordings that it puts far apart are two questions."""
+
+    class Literal(HashEmbeddings):
+        def embed_query(self, text):
+            return super().embed_query(text.replace(" ", "_"))
+
+    chat = Chat(open_memory, cache_ttl=60, embeddings=Literal())
+    assert [hits(chat), hits(chat), hits(chat, "Where's the spare key?")] == [False, True, False]
