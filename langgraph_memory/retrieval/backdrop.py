@@ -48,7 +48,7 @@ class Backdrop(NamedTuple):
             axes, probes = _main_axes(centred), centred[:_PROBES]
             damped = probes - _products(_products(probes, axes), axes.T)
             products = _products(damped / np.linalg.norm(damped, axis=1, keepdims=True).clip(1e-6), centred)
-            spread = float(np.sqrt(np.square(products[~np.eye(*products.shape, dtype=bool)]).mean()))
+            spread = float(np.sqrt(np.square(products[np.eye(len(probes), count) == 0]).mean()))
         least = scale * max(_LEAST_SPREAD if spread else 2 * _LEAST_SPREAD, max(1, width) ** -0.5)
         return cls(size * count // max(1, len(chosen)), float(length), days, mean, axes, max(spread, least, 1e-3))
 
