@@ -1,16 +1,14 @@
 """The parts that a store and the handles share, wired together, with one lifetime."""
 
-import atexit
 import math
-import threading
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from langgraph_memory.errors import LangGraphMemoryError, StorageError, UsageError
+from langgraph_memory.errors import StorageError, UsageError
 from langgraph_memory.models.local import LocalReranker
 from langgraph_memory.models.masking import mask_personal, mask_secrets
 from langgraph_memory.records import Failure
@@ -18,6 +16,7 @@ from langgraph_memory.retrieval.retriever import Retriever
 from langgraph_memory.settings import Settings
 from langgraph_memory.storage import indexer
 from langgraph_memory.storage.chroma import ChromaFolder, ChromaServer
+from langgraph_memory.storage.ending import Ending
 from langgraph_memory.storage.index import VectorIndex
 from langgraph_memory.storage.jobs import DELAYS, WHOLE_STORE, JobKind
 from langgraph_memory.storage.ledger import Ledger
@@ -30,7 +29,6 @@ from langgraph_memory.writing.writer import Writer
 
 LEDGER_FILE = "ledger.sqlite3"
 CHECKPOINT_FILE = "checkpoints.sqlite3"
-_EXIT_SECONDS = 3.0
 _MASKS: dict[str, Callable[[str], str]] = {"secrets": mask_secrets, "personal": mask_personal, "off": str}
 
 
@@ -87,8 +85,8 @@ class Engine:
         self.resources.callback(self.ledger.db.close)
         self.resources.callback(self.index.session.close)
         self.index.session.on_connect = self.worker.resume
-        self._ending = _Ending(self.worker, self.resources, settings.background)
-        weakref.finalize(self, self._ending.start).atexit = False
+        self._ending = Ending(self.worker, self.resources)
+        weakref.finalize(self, self._ending.abandon).atexit = False
 
     def start(self) -> None:
         """Start the background threads. Whoever has the embedded Chroma indexes for all, whatever the settings."""
@@ -137,32 +135,3 @@ class Engine:
         if self.settings.background:
             owed |= self._doable() - (set() if self.index.session.connected else {"index"})
         return owed
-
-
-class _Ending:
-    """Lets go of an engine once: at `close`, at exit, or when it is garbage. So it must not refer to the engine."""
-
-    def __init__(self, worker: Worker, resources: ExitStack, background: bool) -> None:
-        self._worker, self._resources, self._background = worker, resources, background
-        self._once = threading.Lock()
-        self.done = False
-        atexit.register(self.run)
-
-    def start(self) -> None:
-        """The garbage collector may interrupt a thread that holds one of the locks which `run` needs."""
-        if not self.done:
-            threading.Thread(target=self.run, name="memory-close", daemon=True).start()
-
-    def run(self) -> None:
-        """The last turns get a moment to be embedded, and the rest stays queued."""
-        with self._once:
-            if self.done:
-                return
-            self.done = True
-            with self._resources, suppress(LangGraphMemoryError):
-                try:
-                    if self._background and self._worker.touched and self._worker.handlers["embed"].ready():
-                        self._worker.drain(["embed"], _EXIT_SECONDS, self._worker.touched)
-                finally:
-                    self._worker.stop()
-            atexit.unregister(self.run)

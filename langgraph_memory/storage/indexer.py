@@ -26,7 +26,7 @@ def fill(ledger: Ledger, home: ChromaHome, report: Callable[[int], None] = lambd
 
 def fill_in_new_process(ledger_file: Path, folder: ChromaFolder, timeout: float | None) -> None:
     """What it leaves undone stays queued."""
-    with suppress(subprocess.TimeoutExpired):
+    with suppress(subprocess.TimeoutExpired, OSError):
         command = [sys.executable, "-m", __name__, str(ledger_file), str(folder.folder)]
         subprocess.run(command, timeout=timeout, cwd=Path(__file__).parents[2], check=False)
 

@@ -82,7 +82,7 @@ class Worker(forks.ForkAware):
         self._jobs = ledger.jobs
         self._chores, self._chore_seconds = chores, chore_seconds or _CHORE_SECONDS
         self._chores_at = time.monotonic() + _POLL_SECONDS
-        self._background: Collection[JobKind] = ()
+        self.background: Collection[JobKind] = ()
         self._only_if: Callable[[], bool] = lambda: True
         self._lanes: dict[JobKind, _Lane] = {}
         self._stopping = False
@@ -91,12 +91,12 @@ class Worker(forks.ForkAware):
 
     def start(self, kinds: Collection[JobKind], only_if: Callable[[], bool] = lambda: True) -> None:
         """Run these kinds of job as they fall due, at times when `only_if` holds."""
-        self._background, self._only_if = kinds, only_if
+        self.background, self._only_if = kinds, only_if
         self.resume()
 
     def resume(self) -> None:
         """Start the threads that are missing. A forked child has none until it is first used."""
-        for kind in self._background:
+        for kind in self.background:
             self._lane(kind)
 
     def stop(self) -> None:
@@ -125,7 +125,7 @@ class Worker(forks.ForkAware):
     def _notice(self, queued: Collection[tuple[JobKind, int]]) -> None:
         self.touched.update(space_id for _, space_id in queued)
         self.resume()
-        for kind in {kind for kind, _ in queued if DELAYS[kind] < _POLL_SECONDS and kind in self._background}:
+        for kind in {kind for kind, _ in queued if DELAYS[kind] < _POLL_SECONDS and kind in self.background}:
             self._lanes[kind].wake.set()
 
     def _loop(self, lane: _Lane) -> None:
@@ -134,7 +134,7 @@ class Worker(forks.ForkAware):
             lane.wake.clear()
             pause = _POLL_SECONDS
             try:
-                in_background = lane.kind in self._background and self._only_if()
+                in_background = lane.kind in self.background and self._only_if()
                 if in_background and time.monotonic() > tidy_at:
                     tidy_at = time.monotonic() + _POLL_SECONDS
                     self._tidy(lane)
@@ -168,6 +168,8 @@ class Worker(forks.ForkAware):
             try:
                 more = handler.run(job)
             except Exception as error:
+                if self._stopping:  # it was cut short, which says nothing against the job
+                    raise
                 self._jobs.fail(job, error)
                 logger.warning("A background %s job failed: %s", job.kind, describe(error))
             else:

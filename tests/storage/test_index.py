@@ -1,6 +1,8 @@
 import shutil
 
 import pytest
+from chromadb import Collection
+from chromadb.errors import InternalError
 from sqlalchemy import delete, update
 
 from langgraph_memory.storage.schema import jobs, records, spaces
@@ -103,6 +105,30 @@ def test_doctor_mends_the_index(memory, loss):
     memory._engine.index.session.collections.clear()
     assert memory.doctor(repair=True) == ["memories.ann: Chroma lacks 1 of its vectors."]
     assert memory.doctor() == [] and len(in_chroma(memory)) == 1
+
+
+@pytest.mark.parametrize("backend", [{}], ids=["servers"])
+def test_collection_that_a_server_cannot_write_is_replaced(servers, open_memory, monkeypatch):
+    """After three failures it is dropped, and filled again from the ledger."""
+    memory = open_memory(**servers, background=False)
+    memory.for_user("ann").add("tea")
+    memory.flush()
+    with memory._engine.index.session.writing() as client:
+        (broken,), upsert = collections(memory, client), Collection.upsert
+
+    def refuse(collection, *arguments):
+        if collection.id == broken.id:
+            raise InternalError("Error loading hnsw index")
+        upsert(collection, *arguments)
+
+    monkeypatch.setattr(Collection, "upsert", refuse)
+    memory.for_user("ann").add("coffee")
+    failures = []
+    for _ in range(4):
+        with memory._engine.ledger.db.write() as connection:
+            connection.execute(update(jobs).values(due_at=0))
+        failures.append(len(memory.flush()))
+    assert failures == [1, 1, 1, 0] and len(in_chroma(memory)) == 2
 
 
 def test_doctor_mends_the_ledger(open_memory):
