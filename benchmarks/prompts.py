@@ -35,6 +35,7 @@ EXTRACTOR_PRICE = 0.2
 CONFIG = {"configurable": {"user_id": "u", "thread_id": "long"}}
 
 Prompt = Sequence[BaseMessage]
+PHASE_CALLS = ((2, 2, 2), (5, 5, 5), (10, 10, 10), (5, 2, 5), (10, 2, 5))
 
 
 def size(prompt: Prompt) -> int:
@@ -121,8 +122,8 @@ def column(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def phases(calls: int) -> list[Any]:
-    """A scripted task: each of three phases reads `calls` results of 1,000 tokens, and writes a note of 300."""
+def phases(calls: tuple[int, int, int]) -> list[Any]:
+    """A scripted task: three phases each read their number of results of 1,000 tokens, and write a note of 300."""
 
     @tool
     def read() -> str:
@@ -130,8 +131,8 @@ def phases(calls: int) -> list[Any]:
         return "word" * 1000
 
     def scripted() -> ScriptedChatModel:
-        reading = [AIMessage("", tool_calls=[{"name": "read", "args": {}, "id": str(at)}]) for at in range(calls)]
-        return ScriptedChatModel(replies=[*reading, "note" * 300] * 3)
+        reading = [AIMessage("", tool_calls=[{"name": "read", "args": {}, "id": str(at)}]) for at in range(max(calls))]
+        return ScriptedChatModel(replies=[reply for count in calls for reply in (*reading[:count], "note" * 300)])
 
     steps = {"research": "Find the facts.", "plan": "Plan the work.", "implement": "Do the work."}
     request, apart, together = [HumanMessage("task" * 100)], scripted(), scripted()
@@ -144,7 +145,7 @@ def phases(calls: int) -> list[Any]:
     for instruction in steps.values():
         messages = agent.invoke({"messages": [*messages, HumanMessage(instruction)]})["messages"]
     ours, shared = (sum(map(size, model.prompts)) for model in (apart, together))
-    return [calls, ours, shared, ours / shared]
+    return [", ".join(map(str, calls)), ours, shared, ours / shared]
 
 
 if __name__ == "__main__":
@@ -161,5 +162,5 @@ if __name__ == "__main__":
     measures = next(iter(columns.values()))
     print_table(["", *columns], [[measure, *(each[measure] for each in columns.values())] for measure in measures])
     print_table(
-        ["tool calls a phase", "input tokens, phases", "one shared context", "share"], [*map(phases, (2, 5, 10))]
+        ["tool calls a phase", "input tokens, phases", "one shared context", "share"], [*map(phases, PHASE_CALLS)]
     )

@@ -2,17 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
-from langgraph.errors import GraphBubbleUp
 from typing_extensions import TypedDict
 
 from langgraph_memory.graph.turn import ModelCall, Turns, Update
 from langgraph_memory.models.chat import check_reply
-from langgraph_memory.models.failures import model_error
 from langgraph_memory.twins import twin
 
 Model = Runnable[Any, AIMessage]
@@ -64,8 +62,9 @@ def respond_node(turns: Turns, choose_model: Callable[[], Model | None]) -> Node
             return model
         try:
             check_reply(reply := model.invoke(call.messages, config))
-        except Exception as error:
-            fail(call, error)
+        except Exception:
+            call.failed()
+            raise
         return _update(*call.answered(reply))
 
     async def arun(state: Any, config: RunnableConfig) -> Update:
@@ -74,13 +73,10 @@ def respond_node(turns: Turns, choose_model: Callable[[], Model | None]) -> Node
             return model
         try:
             check_reply(reply := await model.ainvoke(call.messages, config))
-        except Exception as error:
-            await asyncio.to_thread(fail, call, error)
+        except Exception:
+            await asyncio.to_thread(call.failed)
+            raise
         return _update(*await call.aanswered(reply))
-
-    def fail(call: ModelCall, error: Exception) -> NoReturn:
-        call.failed()
-        raise error if isinstance(error, GraphBubbleUp) else model_error(error, "The chat model")
 
     return Node("respond", run, arun)
 

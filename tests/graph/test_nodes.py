@@ -208,9 +208,9 @@ def test_multi_part_content(open_memory):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("failure", [ConnectionError("down"), AIMessage("")])
 def test_a_failing_model_loses_no_turn(open_memory, failure, way):
-    """The error is the package's own, the message is stored, and resuming stores it no second time."""
+    """The model's own error goes on, the message is stored, and resuming stores it no second time."""
     chat = Chat(open_memory, [failure, "Sweet."], way=way)
-    with pytest.raises(ModelError):
+    with pytest.raises(ModelError if isinstance(failure, AIMessage) else ConnectionError):
         chat.say("I keep bees.")
     assert stored(chat.memory) == ["I keep bees."]
     run(chat.graph, None, config(), way)
