@@ -19,8 +19,8 @@ _LABEL = 10
 _THRIFT = 0.9
 """How much a line's length counts against it: at 1, lines go by their chance for each token."""
 _WHOLE_SHARE, _PINNED_SHARE = 0.7, 0.15
-_ODDS_FLOOR = 10.0
-"""A row whose log-odds are this far below the best hit's is not worth its tokens."""
+_POOR, _ODDS_FLOOR = 2.0, 10.0
+"""A row that ranks below the first, and the second below the best hit, is not worth its tokens."""
 
 
 class Room(NamedTuple):
@@ -119,7 +119,7 @@ def pack(ranking: Ranking, room: Room) -> list[Hit]:
             said.add(row)
         elif row.role == "assistant" and not ranking.signals["substance"][at]:  # "OK."
             continue
-        elif not best or ranking.rank[at] >= ranking.rank[best[0]] - _ODDS_FLOOR:
+        elif not best or ranking.rank[at] >= _POOR or ranking.rank[at] >= ranking.rank[best[0]] - _ODDS_FLOOR:
             best.append(at)
     if not best:
         return []

@@ -24,6 +24,7 @@ _DIMINISHING = 4
 """The first shared word says more than the third."""
 _NAME_AS_KEYWORD = 0.3
 """A speaker's name mostly stands in what others say to them."""
+_SAME_QUESTION = 0.8
 _DAYS_TO_TELL = 7
 """People tell of an event in the days after it."""
 
@@ -88,7 +89,12 @@ def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop:
     by_keywords = _by_keywords(pool, visible, _named(pool, query), keywords, backdrop)
     signals = facts.priors | by_keywords.signals | _by_meaning(pool, visible, pool.best(by_meaning))
     signals |= _by_intent(pool, query, backdrop, signals["meaning"])
-    return Match(signals, by_meaning + 3 * by_keywords.passages, by_keywords.coverage)
+    coverage = by_keywords.coverage
+    if query.request:  # an earlier asking matches best and tells nothing; it still leads to its answer
+        bare = pool.passages["length"][pool.edges[:-1]] <= len(query.words) + 1
+        signals["same question"] = facts.has[traits.ASKS] * (facts.turn & bare & (coverage > _SAME_QUESTION))
+        coverage = coverage * (1 - signals["same question"])
+    return Match(signals, by_meaning + 3 * by_keywords.passages, coverage)
 
 
 def _by_meaning(pool: Pool, visible: Mask, meaning: Floats) -> Signals:
@@ -122,7 +128,7 @@ def _by_keywords(pool: Pool, visible: Mask, named: list[str], keywords: Keywords
     full = np.array([keywords.weights[term] for term in found], np.float32)
     of_names = float(full @ is_name)
     of_topic = sum(keywords.weights.values()) - of_names
-    coverage = pool.best(full * ~is_name @ np.sign(strength)) / np.float32(max(of_topic + keywords.missing, 0.5))
+    coverage = pool.best(full * ~is_name @ np.sign(strength)) / np.float32(max(of_topic + keywords.missing, 0.1))
     chances = max(of_topic + _NAME_AS_KEYWORD * of_names, 0.5) ** 0.5  # a longer query has more chances to match
     weights = (full * np.where(is_name, _NAME_AS_KEYWORD, 1) / chances).astype(np.float32)
 

@@ -35,6 +35,7 @@ CHOSEN = {
     "document": -0.2,
     "tool": -3.5,
     "stands out": 1.0,
+    "same question": -6.0,
     "exact": 4.0,
     "identity": 6.0,
     "assistant asked for": 4.5,

@@ -150,6 +150,17 @@ def test_nothing_is_said_twice(memory):
         assert [hit.row.text for hit in hits] == ["Standup room is Kyoto"]
 
 
+@pytest.mark.parametrize("asked", ["Where are my bees?", "Tell me about my bees", "私の蜂はどこですか？"])
+def test_asking_again(real, asked):
+    """However often a request was made before, the memory that answers it still comes up."""
+    user = real.for_user("u")
+    say(user, "I keep bees in Tartu.", thread="told")
+    for thread in "abcd":
+        user.add_messages([("user", asked), ("assistant", "Let me think.")], thread_id=thread)
+        real.flush()
+        assert "Tartu" in user.context(asked)
+
+
 def test_a_bare_acknowledgement_is_not_shown(memory):
     """A reply with no content of its own does not come up for its neighbour's words."""
     user = memory.for_user("u")
