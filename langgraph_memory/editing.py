@@ -1,5 +1,8 @@
 """Finds and changes single memories on behalf of a caller, within their reach."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from langgraph_memory import clock
 from langgraph_memory.engine import Engine
 from langgraph_memory.errors import AccessError, NotFoundError
@@ -8,6 +11,9 @@ from langgraph_memory.scopes import Reach
 from langgraph_memory.storage.ledger import is_live
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.storage.schema import records
+from langgraph_memory.writing.forgetting import find_repeats
+from langgraph_memory.writing.gist import Gist
+from langgraph_memory.writing.writer import mark_outdated, revised
 
 
 class Editor:
@@ -44,7 +50,16 @@ class Editor:
             )
         return row
 
-    def put(self, row: Row, *, made_from: Row | None = None, action: str = "write") -> Row:
+    def revise(self, row: Row, text: str, **fields: Any) -> Row:
+        """Save the next revision of a memory. Turns that say the old text are marked as outdated."""
+        check_text("The memory's text", text)
+        repeats = find_repeats(self._engine.ledger, self._engine.retriever, [row]) if text != row.text else []
+        stale = [turn for turn in repeats if turn.id != row.id and not Gist(text).is_repeated_by(turn)]
+        return self.put(revised(row, text, **fields), made_from=row, outdates=stale)
+
+    def put(
+        self, row: Row, *, made_from: Row | None = None, outdates: Sequence[Row] = (), action: str = "write"
+    ) -> Row:
         """Embed and save a memory, unless the one it is `made_from` has been forgotten or erased meanwhile."""
         drafts = self._engine.writer.prepare([row], embed=True)
         with self._engine.ledger.write(self.actor) as transaction:
@@ -56,4 +71,5 @@ class Editor:
                 )
                 if not (transaction.reopen(made_from.space_id) and transaction.rows(*alive)):
                     raise NotFoundError(f"Memory {made_from.id!r} has just been forgotten or erased.")
+            mark_outdated(transaction, outdates, row.valid_from)
             return self._engine.writer.save(transaction, drafts, action=action)[0]

@@ -31,7 +31,7 @@ from langgraph_memory.writing.ids import plan_id, summary_id
 from langgraph_memory.writing.lessons import lesson_row
 from langgraph_memory.writing.sharing import audience, shared_copy
 from langgraph_memory.writing.turns import read_messages
-from langgraph_memory.writing.writer import new_row, revised
+from langgraph_memory.writing.writer import new_row
 
 Name = TypeVar("Name", bound=str)
 Records = builtins.list[Record]  # in the class body, `list` is a method
@@ -173,7 +173,7 @@ class Handle:
         """Give a memory new text from now on. The old text stays in `history` and under `as_of`."""
         row = self._editor.own(id, live=True)
         kept = row.metadata if metadata is None else to_json("metadata", metadata)
-        return self._editor.put(revised(row, text, cause="update", metadata=kept), made_from=row).record()
+        return self._editor.revise(row, text, cause="update", metadata=kept).record()
 
     def history(self, id: str) -> builtins.list[Event]:
         """What happened to a memory and why, oldest first."""
@@ -229,7 +229,7 @@ class Handle:
     def forget(self, id: str) -> None:
         """Never recall a memory again, nor the turns, replies and summaries that say it. Its history stays."""
         row = self._editor.own(id)
-        repeats = find_repeats(self._engine.retriever, [row])
+        repeats = find_repeats(self._engine.ledger, self._engine.retriever, [row])
         with self._engine.ledger.write(self._editor.actor) as transaction:
             forget(transaction, row.space_id, [row.id], "forget", repeats)
 

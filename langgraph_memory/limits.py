@@ -24,6 +24,8 @@ MAX_ID = 256
 MAX_PATH = 2_400
 """Bytes in a namespace and a key together, which is what a Postgres index entry can hold."""
 
+_QUERY_LENGTH = 2000
+
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -42,6 +44,12 @@ def check_text(what: str, text: object, limit: int = MAX_TEXT) -> str:
     if found := UNSTORABLE.search(text):
         raise UsageError(f"{what} holds {found.group()!r} at position {found.start()}, which is not text. Remove it.")
     return text
+
+
+def as_query(text: str) -> str:
+    """A long message says what it wants at its start or at its end."""
+    half = _QUERY_LENGTH // 2
+    return text if len(text) <= _QUERY_LENGTH else f"{text[:half]}\n{text[-half:]}"
 
 
 def check_count(what: str, number: object) -> int:

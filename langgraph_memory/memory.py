@@ -11,7 +11,7 @@ from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, 
 
 from langgraph_memory.consolidation.consolidator import BACKLOG, Consolidator, waiting_turns
 from langgraph_memory.context.recall import Recaller, Source
-from langgraph_memory.engine import Engine
+from langgraph_memory.engine import CHECKPOINT_FILE, Engine
 from langgraph_memory.errors import UsageError
 from langgraph_memory.graph.checkpointer import Checkpointer
 from langgraph_memory.graph.guard import ThreadGuard
@@ -38,8 +38,6 @@ if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
     from langgraph.graph import StateGraph
     from langgraph.graph.state import CompiledStateGraph
-
-CHECKPOINT_FILE = "checkpoints.sqlite3"
 
 
 def _agent_search(engine: Engine) -> Source | None:

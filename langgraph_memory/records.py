@@ -9,6 +9,8 @@ from langgraph_memory.scopes import Kind, Scope
 Form = Literal["note", "turn", "summary", "relation", "lesson", "plan", "handoff"]
 """What a record is. A `note` is a fact, an event or a document; a `turn` is one message, word for word."""
 FORMS: tuple[Form, ...] = get_args(Form)
+FACTS: tuple[Form, ...] = ("note", "relation")
+"""The forms that state something, and can be superseded."""
 
 
 @dataclass(slots=True)

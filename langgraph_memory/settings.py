@@ -29,6 +29,12 @@ def _words(value: Any) -> Any:
     return value
 
 
+def _with_unit(value: Any) -> Any:
+    if isinstance(value, (int, float)):  # Pydantic would take 30 for seconds, where days were meant
+        raise ValueError("a duration needs its unit, as in timedelta(days=30) or 'P30D'")
+    return value
+
+
 def _name_or(method: str, what: str) -> AfterValidator:
     def check(value: Any) -> Any:
         if not (value is None or isinstance(value, str) or hasattr(value, method)):
@@ -39,7 +45,7 @@ def _name_or(method: str, what: str) -> AfterValidator:
 
 
 _Model = Annotated[Any, _name_or("invoke", "a LangChain chat model")]
-_Lasting = Annotated[timedelta, Field(gt=timedelta(0))]
+_Lasting = Annotated[timedelta, BeforeValidator(_with_unit), Field(gt=timedelta(0))]
 _RetentionKey = Annotated[str, Field(pattern=rf"^(.+/)?({'|'.join(KINDS)}|threads)$")]
 
 

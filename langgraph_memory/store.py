@@ -193,7 +193,7 @@ class ChromaStore(BaseStore, Lifetime):
         drafts = [to_draft(op, self._fields, minutes(op.ttl), stored.get(_address(op))) for op in saves]
         drafts = engine.writer.complete(drafts, embed=True)
         deleted = [row for op in puts if op.value is None and (row := stored.get(_address(op)))]
-        repeats = find_repeats(engine.retriever, [row for row in deleted if row.kind])
+        repeats = find_repeats(engine.ledger, engine.retriever, [row for row in deleted if row.kind])
         with engine.ledger.write("store") as transaction:
             for space_id, group in groupby(sorted(deleted, key=lambda row: row.space_id), lambda row: row.space_id):
                 rows = list(group)

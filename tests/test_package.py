@@ -66,6 +66,7 @@ def test_with_no_path_the_store_is_in_the_users_data_folder(tmp_path):
         ({"budget": -1}, "budget"),
         ({"retention": {"turns": timedelta(days=1)}}, "retention"),
         ({"postgres_url": "postgresql://127.0.0.1/x"}, "chroma_url"),
+        ({"retention": {"episodic": 30}}, "needs its unit"),
         ({"model": 5}, "model"),
         ({"embeddings": len}, "embeddings"),
     ],

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from langgraph_memory import clock
-from langgraph_memory.consolidation.requests import HELD
-from langgraph_memory.context.recall import as_query
 from langgraph_memory.engine import Engine
+from langgraph_memory.limits import as_query
+from langgraph_memory.records import FACTS
 from langgraph_memory.scopes import Reach
 from langgraph_memory.storage.ledger import is_live
 from langgraph_memory.storage.rows import Row, Space
 from langgraph_memory.storage.schema import records
+from langgraph_memory.writing.forgetting import HELD, is_held
 from langgraph_memory.writing.ids import summary_id
 
-FACTS = ("note", "relation")
 LONGEST_FACT = 500
 """A longer note is a document, which the extractor may not rewrite."""
 
@@ -45,8 +45,7 @@ class Batch:
 
 def is_readable(turn: Row) -> bool:
     """A turn that a request holds back is still read, since the extractor is the one to decide."""
-    held = turn.state == "forgotten" and (turn.end_cause or "").startswith(HELD)
-    return bool(turn.text) and (turn.state == "current" or held)
+    return bool(turn.text) and (turn.state == "current" or is_held(turn))
 
 
 def says_nothing(turns: Sequence[Row], earlier: Sequence[Row]) -> bool:
@@ -95,6 +94,7 @@ def _related(engine: Engine, space: Space, turns: Sequence[Row]) -> list[Row]:
         facts = [*engine.retriever.profile(reach, 8), *(hit.row for hits in found for hit in hits)]
     causes = records.c.end_cause.in_([f"{HELD}{row.id}" for row in said])
     held = engine.ledger.rows(*own, records.c.ended_at.is_not(None), causes, order=())
+    held = [row for row in engine.ledger.latest(space.id, {row.id for row in held}).values() if is_held(row)]
     ids = {row.id for row in turns}
     held = [
         row for row in held if row.id not in ids and (row.form in FACTS or (row.role == "user" and row.pending is None))

@@ -7,9 +7,10 @@ from langchain_core.language_models import BaseChatModel
 from sqlalchemy import func, select
 
 from langgraph_memory.consolidation.batch import gather, is_readable, preceding, says_nothing
-from langgraph_memory.consolidation.prompt import INSTRUCTIONS, Reply, read_reply, request
+from langgraph_memory.consolidation.prompt import INSTRUCTIONS, Reply, clipped, read_reply, request
 from langgraph_memory.consolidation.reconcile import Reconciler
 from langgraph_memory.engine import Engine
+from langgraph_memory.errors import ModelError
 from langgraph_memory.models.chat import complete_json
 from langgraph_memory.retrieval.tokens import count_tokens
 from langgraph_memory.scopes import Scope
@@ -24,7 +25,6 @@ BACKLOG = "backlog"
 
 _BATCH_TURNS = 20
 _BATCH_TOKENS = 3000
-_COUNTED = {"user": 4000, "assistant": 800}
 
 
 def waiting_turns(ledger: Ledger, scope: Scope | None = None) -> dict[int, int]:
@@ -44,7 +44,7 @@ def _exchanges(turns: Sequence[Row]) -> list[list[Row]]:
                 break
             exchanges.append([])
         exchanges[-1].append(turn)
-        size += count_tokens(turn.text[: _COUNTED.get(str(turn.role))])
+        size += count_tokens(clipped(turn.text, turn.role))
     return exchanges
 
 
@@ -70,7 +70,7 @@ class Consolidator:
             isolate(exchanges, self._consolidate, self._set_aside)
         return bool(ledger.rows(*due, limit=1))
 
-    def _consolidate(self, exchanges: Sequence[list[Row]]) -> None:
+    def _consolidate(self, exchanges: Sequence[list[Row]], tries: int = 3) -> None:
         engine, queued = self._engine, [turn for exchange in exchanges for turn in exchange]
         if (space := engine.ledger.space_by_id(queued[0].space_id)) is None:
             return
@@ -88,11 +88,13 @@ class Consolidator:
             time.sleep(max(0.0, self._next_backlog_call - time.monotonic()))
             self._next_backlog_call = time.monotonic() + 60 / engine.settings.backlog_per_minute
         batch = gather(engine, space, turns)
-        asked = request(
-            batch.turns, batch.memories, batch.earlier, batch.summary.text if batch.summary else "", engine.mask
+        answer = complete_json(
+            self._model(), INSTRUCTIONS, request(batch, engine.mask), Reply, timeout=engine.settings.model_timeout
         )
-        answer = complete_json(self._model(), INSTRUCTIONS, asked, Reply, timeout=engine.settings.model_timeout)
-        Reconciler(engine, batch, read_reply(answer)).commit()
+        if not Reconciler(engine, batch, read_reply(answer)).commit():
+            if tries == 1:
+                raise ModelError("The user's memories kept changing while the extractor was reading them.")
+            self._consolidate(exchanges, tries - 1)
 
     def _set_aside(self, exchange: list[Row], error: Exception) -> None:
         space_id, pks = exchange[0].space_id, [turn.pk for turn in exchange]

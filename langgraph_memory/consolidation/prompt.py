@@ -1,13 +1,14 @@
 """What the extractor is asked, and how its reply is read."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import orjson
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from langgraph_memory.clock import to_datetime
+from langgraph_memory.consolidation.batch import Batch
 from langgraph_memory.errors import ModelError
 from langgraph_memory.scopes import Kind
 from langgraph_memory.storage.rows import Row
@@ -23,7 +24,8 @@ op:
 - add: something new that will be worth knowing later.
 - update: memory `id` has changed or was wrong. Replace it: give its whole new text, without the old value. Never \
 keep a changed fact beside the new one, and never only delete it. Use update even if the message is older than the \
-memory; dates are sorted out afterwards.
+memory; dates are sorted out afterwards. If a fact changes within these messages, add the old one, then update \
+with the id of the message that said it.
 - delete: memory `id` stopped being true and nothing replaces it.
 - noop: the user said again what memory `id` already says.
 - forget: the user asks you to forget something. Give one op for each memory that holds it, or for the message \
@@ -69,30 +71,24 @@ class Reply(BaseModel):
     summary: str | None = None
 
 
-def _clipped(row: Row, mask: Callable[[str], str]) -> str:
-    text, length = mask(row.text), _LENGTHS.get(row.role, 600)
+def clipped(text: str, role: str | None) -> str:
+    length = _LENGTHS.get(role, _LENGTHS[None])
     return text if len(text) <= length else f"{text[: length // 2]} … {text[-length // 2 :]}"
 
 
-def request(
-    turns: Mapping[str, Row],
-    memories: Mapping[str, Row],
-    earlier: Sequence[Row],
-    summary: str,
-    mask: Callable[[str], str],
-) -> str:
+def request(batch: Batch, mask: Callable[[str], str]) -> str:
     """The extractor's input. JSON keeps any text inside its own string, under its own speaker."""
 
     def entry(row: Row) -> dict[str, Any]:
         date = to_datetime(row.valid_from).strftime("%Y-%m-%d %a")
-        fields = {"role": row.role, "name": row.name, "date": date, "text": _clipped(row, mask)}
+        fields = {"role": row.role, "name": row.name, "date": date, "text": clipped(mask(row.text), row.role)}
         return {field: value for field, value in fields.items() if value}
 
     data = {
-        "memories": [{"id": id_, **entry(row)} for id_, row in memories.items()],
-        "summary": mask(summary),
-        "earlier": [entry(row) for row in earlier],
-        "messages": [{"id": id_, **entry(row)} for id_, row in turns.items()],
+        "memories": [{"id": id_, **entry(row)} for id_, row in batch.memories.items()],
+        "summary": mask(batch.summary.text) if batch.summary else "",
+        "earlier": [entry(row) for row in batch.earlier],
+        "messages": [{"id": id_, **entry(row)} for id_, row in batch.turns.items()],
     }
     return orjson.dumps(data).decode()
 

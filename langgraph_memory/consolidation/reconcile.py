@@ -7,17 +7,20 @@ from typing import Any
 import orjson
 from sqlalchemy import func
 
-from langgraph_memory.consolidation.batch import FACTS, LONGEST_FACT, Batch
+from langgraph_memory.consolidation.batch import LONGEST_FACT, Batch
 from langgraph_memory.consolidation.prompt import Op, Reply
-from langgraph_memory.consolidation.requests import HELD
+from langgraph_memory.consolidation.requests import giving_away, topic_to_forget
 from langgraph_memory.engine import Engine
 from langgraph_memory.messages import text_of
+from langgraph_memory.records import FACTS
 from langgraph_memory.retrieval.passages import draft
 from langgraph_memory.retrieval.tokens import count_tokens
 from langgraph_memory.storage.ledger import Transaction
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.storage.schema import records
-from langgraph_memory.writing.forgetting import find_repeats, forget, restore
+from langgraph_memory.writing.echoes import Echoes
+from langgraph_memory.writing.forgetting import HELD, find_repeats, forget, is_held, restore
+from langgraph_memory.writing.gist import words_of
 from langgraph_memory.writing.ids import summary_id
 from langgraph_memory.writing.writer import mark_outdated, new_row, revised
 
@@ -37,29 +40,43 @@ class Reconciler:
         self._engine, self._batch, self._reply = engine, batch, reply
         self._space_id = batch.space.id
         self._shown = batch.memories | batch.turns
+        self._added: list[Row] = []
 
-    def commit(self) -> None:
-        """Apply the reply in one transaction, unless what the model saw has changed: then the turns stay queued."""
+    def commit(self) -> bool:
+        """Apply the reply in one transaction. `False` if what the model saw has changed: then nothing is applied."""
         ops = [op for op in self._reply.ops if op.op == "add" or op.id in self._shown]
         if unknown := [str(op.id)[:40] for op in self._reply.ops if op not in ops and op.op != "noop"]:
             logger.warning("The extractor named ids that it was not shown, which were ignored: %s", unknown)
         ops = [op for op in ops if self._sources(op)]
-        doomed = [self._shown[str(op.id)] for op in ops if op.op == "forget"]
-        repeats = find_repeats(self._engine.retriever, doomed)
+        # A request in an old conversation does not reach what was learned after it.
+        forgets = [op for op in ops if op.op == "forget" and self._shown[str(op.id)].valid_from <= self._time(op)]
+        doomed = [self._shown[str(op.id)] for op in forgets]
+        repeats = find_repeats(self._engine.ledger, self._engine.retriever, doomed)
         self._engine.vectorizer.ready()
         with self._engine.ledger.write("extractor") as transaction:
             if not self._unchanged(transaction):
-                return
+                return False
             turns = list(self._batch.turns.values())
             for turn in turns:
-                if turn.end_cause == f"{HELD}{turn.id}":
-                    restore(transaction, turn.end_cause, self._space_id)
+                if turn.role == "user" and topic_to_forget(turn.text) is not None:
+                    restore(transaction, f"{HELD}{turn.id}", self._space_id)
             transaction.amend(self._space_id, [turn.pk for turn in turns], pending=None)
             kept = [row for op in ops if op.op != "forget" and (row := self._apply(transaction, op))]
             self._summarise(transaction, kept)
-            if doomed:
-                asked = [turn for op in ops if op.op == "forget" for turn in self._sources(op)]
-                forget(transaction, self._space_id, [row.id for row in doomed], "asked in chat", [*repeats, *asked])
+            self._keep_holding(transaction, kept)
+            asked = giving_away([turn for op in forgets for turn in self._sources(op)], doomed)
+            forget(transaction, self._space_id, [row.id for row in doomed], "asked in chat", [*repeats, *asked])
+        return True
+
+    def _keep_holding(self, transaction: Transaction, facts: Sequence[Row]) -> None:
+        """A fact from a turn that a later request holds back shares that turn's fate."""
+        for turn in transaction.latest(self._space_id, {turn.id for turn in self._batch.turns.values()}).values():
+            if is_held(turn):
+                drawn = [fact.id for fact in facts if fact.source_ids == [turn.id]]
+                forget(transaction, self._space_id, drawn, str(turn.end_cause))
+
+    def _time(self, op: Op) -> int:
+        return max(turn.valid_from for turn in self._sources(op))
 
     def _unchanged(self, transaction: Transaction) -> bool:
         if not transaction.reopen(self._space_id):
@@ -79,18 +96,19 @@ class Reconciler:
         return [turn for turn in cited or turns.values() if turn.role == "user"]
 
     def _apply(self, transaction: Transaction, op: Op) -> Row | None:
-        sources = self._sources(op)
-        if any(
-            row.state != "current" for row in transaction.latest(self._space_id, {row.id for row in sources}).values()
-        ):
-            return None  # a later request holds its message back
-        at = max(turn.valid_from for turn in sources)
+        sources, at = self._sources(op), self._time(op)
         if op.op == "add":
             return self._add(transaction, op, sources, at)
         shown = self._shown[str(op.id)]
+        if shown.form not in FACTS:  # a message: it stands for the fact that this reply has drawn from it
+            drawn = (row for row in self._added if shown.id in row.source_ids)
+            likest = max(drawn, key=lambda row: len(words_of(row.text) & words_of(op.text or "")), default=None)
+            if likest is None and op.op != "noop":
+                mark_outdated(transaction, [shown], at)
+            if likest is None:
+                return self._add(transaction, op, sources, at) if op.op == "update" else None
+            shown = likest
         target = transaction.latest(self._space_id, [shown.id])[shown.id]
-        if target.form not in FACTS:
-            return None
         if target.pk != shown.pk or target.state != "current":  # an earlier op of this reply has dealt with it
             return self._add(transaction, op, sources, at) if op.op == "update" else None
         if op.op == "noop" or (op.op == "update" and self._text(op) == target.text):
@@ -144,7 +162,8 @@ class Reconciler:
                 return self._confirm(transaction, twin, sources)
             if at <= (twin.ended_at or twin.valid_to or 0):  # said before it was forgotten or superseded
                 return None
-        return self._save(transaction, self._new(op, sources, at))
+        self._added.append(self._save(transaction, self._new(op, sources, at)))
+        return self._added[-1]
 
     def _confirm(self, transaction: Transaction, fact: Row, sources: Sequence[Row]) -> Row:
         """Link a fact to one more message that says it, so that forgetting the fact reaches that message too."""
@@ -153,9 +172,14 @@ class Reconciler:
 
     def _add_past(self, transaction: Transaction, op: Op, sources: Sequence[Row], at: int, newer: Row) -> None:
         """An older conversation tells what was true before, and overrides nothing."""
-        until = min(row.valid_from for row in transaction.revisions(self._space_id, [newer.id]) if row.valid_from > at)
-        past = self._save(transaction, self._new(op, sources, at, state="superseded", valid_to=until))
-        mark_outdated(transaction, self._space_id, [(past, until)])
+        told_late = records.c.id.startswith(f"{newer.id}~", autoescape=True)
+        timeline = transaction.rows(records.c.space_id == self._space_id, (records.c.id == newer.id) | told_late)
+        until = min(row.valid_from for row in timeline if row.valid_from > at)
+        covering = [row.pk for row in timeline if row.valid_from <= at < (row.valid_to or at)]
+        transaction.amend(self._space_id, covering, valid_to=at)
+        ended = {"key": f"{newer.id}~{len(timeline)}", "state": "superseded", "valid_to": until}
+        past = self._save(transaction, self._new(op, sources, at, **ended))
+        mark_outdated(transaction, Echoes(transaction, self._space_id).of([past], without=newer.text), until)
 
     def _summarise(self, transaction: Transaction, facts: Sequence[Row]) -> None:
         batch, text = self._batch, self._engine.mask(text_of(self._reply.summary)).strip()[:_LONGEST_SUMMARY]

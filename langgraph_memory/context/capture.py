@@ -18,10 +18,11 @@ from langgraph_memory.messages import is_ours, note_on, role_of, text_of
 from langgraph_memory.storage.ledger import Transaction
 from langgraph_memory.storage.rows import Draft, Row
 from langgraph_memory.storage.schema import records
-from langgraph_memory.writing.echoes import content_words
 from langgraph_memory.writing.forgetting import forget
+from langgraph_memory.writing.gist import Gist, content_words
 from langgraph_memory.writing.ids import stable_id
 from langgraph_memory.writing.lessons import lesson_row
+from langgraph_memory.writing.retention import turns_kept_for
 from langgraph_memory.writing.turns import Turn
 from langgraph_memory.writing.writer import new_row
 
@@ -87,6 +88,7 @@ def _unstored(view: ThreadView) -> list[BaseMessage]:
     floor = view.position("floor") or 0
     newest = max(view.newest or 0, floor)
     start = _after_last_stored(view, floor, newest)
+    start = _first_unexpired(view, start, newest)
     missed, latest = view.messages[start:newest], list(view.messages[newest:])
     rerun = start > newest
     if view.space is None or not (rerun or any(message.content and not is_ours(message) for message in missed)):
@@ -107,6 +109,14 @@ def _unstored(view: ThreadView) -> list[BaseMessage]:
     steps = withhold(view, view.read(view.messages[start:newest]), exposed=False)
     allowed = (message for step in steps for message in step.messages)
     return [*filter(is_new, allowed), *latest]
+
+
+def _first_unexpired(view: ThreadView, start: int, newest: int) -> int:
+    """A turn that retention has removed looks like one that was missed, so only those known to be recent are taken."""
+    if start >= newest or (kept := turns_kept_for(view.engine.settings.retention, view.scope)) is None:
+        return start
+    since = clock.now() - clock.span(kept)
+    return next((at for at in range(start, newest) if (asked_at(view.messages[at]) or 0) > since), newest)
 
 
 def _after_last_stored(view: ThreadView, floor: int, newest: int) -> int:
@@ -174,8 +184,15 @@ def _forget_late_echoes(transaction: Transaction, view: ThreadView, rows: Sequen
     for space in (transaction.open(own), *(transaction.spaces(shared) if shared else ())):
         if space.retracted and (late := Forgotten(transaction, space.id, since=began)).words:
             # What someone else takes out of a shared space does not touch what the user said.
-            exposed = (
-                row for row in rows if row.state == "current" and (row.role != "user" or row.space_id == space.id)
-            )
-            echoes = [row.id for row in exposed if not content_words(row.text).isdisjoint(late.words)]
+            gists = [Gist(row.text) for row in late.rows if row.role != "assistant" and space.path == own]
+            echoes = [
+                row.id
+                for row in rows
+                if row.state == "current"
+                and (
+                    any(gist.is_given_by(row.text) for gist in gists)
+                    if row.role == "user"
+                    else not content_words(row.text).isdisjoint(late.words)
+                )
+            ]
             forget(transaction, rows[0].space_id, echoes, str(late.rows[0].end_cause))

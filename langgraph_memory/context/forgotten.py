@@ -7,7 +7,7 @@ from langgraph_memory.retrieval.tokens import count_tokens
 from langgraph_memory.storage.ledger import Reader
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.storage.schema import records
-from langgraph_memory.writing.echoes import content_words
+from langgraph_memory.writing.gist import content_words
 
 _TELLING_TOKENS = 4
 """A shorter text, such as "OK.", says nothing about which message it was."""

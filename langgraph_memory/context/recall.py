@@ -10,7 +10,9 @@ from langgraph_memory.context.references import Shown
 from langgraph_memory.context.thread import ThreadView
 from langgraph_memory.context.window import Window
 from langgraph_memory.engine import Engine
+from langgraph_memory.limits import as_query
 from langgraph_memory.messages import note_on, text_of
+from langgraph_memory.records import FACTS
 from langgraph_memory.retrieval.block import render
 from langgraph_memory.retrieval.retriever import Hit
 from langgraph_memory.retrieval.tokens import count_tokens
@@ -25,17 +27,10 @@ Source = Callable[[Reach, str], Sequence[Row]]
 
 _LATER_SHARE = 0.3
 _OUTSIDE_SHARE = 0.4
-_QUERY_LENGTH = 2000
 _CORRECTION_LENGTH = 400
 _STATES = select(records.c.id, records.c.revision, records.c.state).where(
     records.c.space_id == bindparam("space"), records.c.id.in_(bindparam("ids", expanding=True))
 )
-
-
-def as_query(text: str) -> str:
-    """A long message says what it wants at its start or at its end."""
-    half = _QUERY_LENGTH // 2
-    return text if len(text) <= _QUERY_LENGTH else f"{text[:half]}\n{text[-half:]}"
 
 
 class Recaller:
@@ -114,7 +109,7 @@ class Recaller:
         """For each fact in the window that has changed: the old text marked as outdated, and the new if any."""
         now, ledger = clock.now(), self._engine.ledger
         for space in view.spaces:
-            facts = (item for item in shown if item.space_id == space.id and item.form in ("note", "relation"))
+            facts = (item for item in shown if item.space_id == space.id and item.form in FACTS)
             seen = {item.id: item for item in sorted(facts, key=lambda item: (item.revision, item.outdated))}
             states = (found for ids in batches(seen) for found in ledger.fetch(_STATES, space=space.id, ids=ids))
             changed = {

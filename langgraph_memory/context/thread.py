@@ -19,7 +19,7 @@ from langgraph_memory.storage.ledger import Transaction
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.storage.schema import records, threads
 from langgraph_memory.storage.threads import AFRESH, Thread
-from langgraph_memory.writing.echoes import content_words
+from langgraph_memory.writing.gist import content_words
 from langgraph_memory.writing.ids import stable_id, turn_id
 
 _THREAD = select(threads).where(threads.c.id == bindparam("thread"))

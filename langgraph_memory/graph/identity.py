@@ -42,7 +42,7 @@ def identify(config: RunnableConfig) -> Reach | None:
         )
 
     ids = {
-        "tenant_id": _read("tenant_id", *sources),
+        "tenant_id": _tenant(sources, configurable),
         "user_id": user_id,
         "agent_id": _read("agent_id", *claims),
         "thread_id": _read("thread_id", configurable),
@@ -76,6 +76,19 @@ def _read(name: str, *sources: Any) -> Any:
         if value is not None and not (isinstance(value, str) and not value.strip()):
             return value
     return None
+
+
+def _tenant(sources: tuple[Any, ...], configurable: Mapping[str, Any]) -> Any:
+    """A blank tenant from a failed look-up would put several tenants' users together, so it is passed on to be refused.
+
+    Only in a run's context, which a server also copies into `configurable`, is a blank an unfilled field.
+    """
+    tenant = _read("tenant_id", *sources)
+    if tenant is None and sources:
+        last, served = sources[-1], "langgraph_auth_user_id" in configurable
+        if last is configurable.get("langgraph_auth_user") or (last is configurable and not served):
+            return last.get("tenant_id") if isinstance(last, Mapping) else getattr(last, "tenant_id", None)
+    return tenant
 
 
 def _account_of_request() -> Any:

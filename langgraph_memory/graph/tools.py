@@ -20,7 +20,7 @@ from langgraph_memory.scopes import Kind, Reach, check_kind
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.writing.ids import stable_id
 from langgraph_memory.writing.lessons import lesson_row
-from langgraph_memory.writing.writer import new_row, revised
+from langgraph_memory.writing.writer import new_row
 
 Runtime = ToolRuntime[Any, Any]
 Result = tuple[str, dict[str, Any]]
@@ -103,7 +103,7 @@ def make_tools(turns: Turns, handle_for: Callable[[Reach], Handle]) -> list[Base
         view, _ = enter(runtime)
         editor = Editor(view.engine, view.reach)
         row = editor.own(id, live=True)
-        editor.put(revised(row, view.engine.mask(text), **origin(view)), made_from=row)
+        editor.revise(row, view.engine.mask(text), **origin(view))
         return _said("Updated.")
 
     def memory_forget(id: MemoryId, runtime: Runtime) -> Result:

@@ -5,15 +5,20 @@ from itertools import groupby
 
 from sqlalchemy import delete, select
 
+from langgraph_memory.limits import as_query
+from langgraph_memory.records import FACTS
 from langgraph_memory.retrieval.retriever import Retriever
-from langgraph_memory.scopes import Reach
-from langgraph_memory.storage.ledger import Transaction, batches
+from langgraph_memory.scopes import Reach, locate
+from langgraph_memory.storage.ledger import Reader, Transaction, batches, under
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.storage.schema import answers, readers, records
-from langgraph_memory.writing.echoes import Echoes, repeats
+from langgraph_memory.writing.echoes import Echoes
+from langgraph_memory.writing.gist import Gist
+
+HELD = "request:"
+"""With the id of a turn that asks to forget: the `end_cause` of what is held back until the extractor has read it."""
 
 _CANDIDATES = 200
-_QUERY_LENGTH = 2000
 
 
 def origin_of(row: Row) -> str:
@@ -21,15 +26,22 @@ def origin_of(row: Row) -> str:
     return f"{row.scope.space}.{row.id}"
 
 
-def find_repeats(retriever: Retriever, rows: Sequence[Row]) -> list[Row]:
+def is_held(row: Row) -> bool:
+    return row.state == "forgotten" and (row.end_cause or "").startswith(HELD)
+
+
+def find_repeats(ledger: Reader, retriever: Retriever, rows: Sequence[Row]) -> list[Row]:
     """Turns and summaries that say the same as these rows. It searches, so call it before the transaction."""
-    return [
-        hit.row
-        for row in rows
-        if row.form not in ("summary", "plan")
-        for hit in retriever.search(Reach(row.scope), row.text[:_QUERY_LENGTH], limit=_CANDIDATES, kinds=["episodic"])
-        if hit.row.space_id == row.space_id and repeats(hit.row, row)
-    ]
+    found = []
+    for row in (row for row in rows if row.form not in ("summary", "plan")):
+        gist, scopes = Gist(row.text), {row.scope}
+        if row.scope.user_id and not row.layer:  # each of the user's agents may have been told too
+            used = select(records.c.namespace).where(under(records.c.namespace, f"{row.scope.path}.agents")).distinct()
+            scopes.update(scope for (namespace,) in ledger.fetch(used) if (scope := locate(namespace).scope))
+        for scope in scopes:
+            hits = retriever.search(Reach(scope), as_query(row.text), limit=_CANDIDATES, kinds=["episodic"])
+            found += [hit.row for hit in hits if hit.row.space_id == row.space_id and gist.is_repeated_by(hit.row)]
+    return found
 
 
 def forget(transaction: Transaction, space_id: int, ids: Sequence[str], cause: str, also: Sequence[Row] = ()) -> None:
@@ -40,8 +52,9 @@ def forget(transaction: Transaction, space_id: int, ids: Sequence[str], cause: s
     hidden = _hide(transaction, space_id, [*originals, *Echoes(transaction, space_id).of(said, also)], cause)
     hide_from_readers(transaction, space_id, said, cause)
     for part in batches({origin_of(row) for row in hidden}):
-        for copy in transaction.rows(records.c.origin.in_(part), records.c.state == "current"):
-            forget(transaction, copy.space_id, [copy.id], cause)
+        for copy in transaction.rows(records.c.origin.in_(part)):
+            if copy.state == "current" or is_held(copy):
+                forget(transaction, copy.space_id, [copy.id], cause)
     transaction.log("forget", space.path, ids)
 
 
@@ -49,13 +62,21 @@ def hide_from_readers(transaction: Transaction, space_id: int, rows: Sequence[Ro
     """Forget the replies that repeated these shared memories to the users who were shown them."""
     for (reader_id,) in transaction.fetch(select(readers.c.reader_id).where(readers.c.space_id == space_id)):
         if transaction.reopen(reader_id):
-            _hide(transaction, reader_id, Echoes(transaction, reader_id).of(rows), cause)
+            hide_replies(transaction, reader_id, rows, cause)
+
+
+def hide_replies(transaction: Transaction, space_id: int, rows: Sequence[Row], cause: str) -> None:
+    """Forget what the model wrote in a space that repeats these rows. What the user said stays."""
+    echoes = Echoes(transaction, space_id).of([row._replace(space_id=-1) for row in rows if row.form != "summary"])
+    _hide(transaction, space_id, [row for row in echoes if row.role != "user" and row.form not in FACTS], cause)
 
 
 def _hide(transaction: Transaction, space_id: int, rows: Sequence[Row], cause: str) -> list[Row]:
-    revisions = [row for row in transaction.revisions(space_id, {row.id for row in rows}) if row.state != "forgotten"]
-    latest = {row.id: row for row in revisions}
-    transaction.amend(space_id, [row.pk for row in revisions], state="forgotten")
+    revisions = transaction.revisions(space_id, {row.id for row in rows})
+    # What a request only holds back is now forgotten for good, so that the extractor cannot restore it.
+    final = not cause.startswith(HELD)
+    latest = {row.id: row for row in revisions if row.state != "forgotten" or (final and is_held(row))}
+    transaction.amend(space_id, [row.pk for row in revisions if row.state != "forgotten"], state="forgotten")
     transaction.amend(space_id, [row.pk for row in latest.values()], ended_at=transaction.now, end_cause=cause)
     transaction.connection.execute(delete(answers).where(answers.c.space_id == space_id))
     transaction.retract(space_id)

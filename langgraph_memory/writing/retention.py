@@ -25,6 +25,10 @@ def _rules(retention: Retention, what: str, owner: ColumnElement[str]) -> Iterat
         yield clock.now() - clock.span(keep), [tenants[tenant]] if tenant else [~own for own in tenants.values()]
 
 
+def turns_kept_for(retention: Retention, scope: Scope) -> timedelta | None:
+    return retention.get(f"{scope.tenant_id}/episodic" if scope.tenant_id else "episodic", retention.get("episodic"))
+
+
 def idle_threads(retention: Retention) -> list[Condition]:
     """A thread whose checkpoints are gone has `used_at` 0."""
     rules = _rules(retention, "threads", threads.c.owner)

@@ -7,6 +7,7 @@ from zlib import crc32
 
 from langgraph_memory import clock
 from langgraph_memory.limits import MAX_PATH, check_size, check_text, to_json
+from langgraph_memory.records import FACTS
 from langgraph_memory.retrieval.passages import draft
 from langgraph_memory.scopes import Kind, Scope, check_kind, locate
 from langgraph_memory.storage.ledger import Transaction
@@ -97,7 +98,7 @@ class Writer:
             row.space_id, [row.pk], state="superseded", valid_to=at, ended_at=transaction.now, end_cause=cause
         )
         if row.form != "plan":
-            mark_outdated(transaction, row.space_id, [(row, at)])
+            mark_outdated(transaction, Echoes(transaction, row.space_id).of([row]), at)
 
     def _succeed(self, transaction: Transaction, space_id: int, drafts: list[Draft]) -> list[Draft]:
         """End whatever stands under the drafts' keys, and number each draft after it."""
@@ -118,18 +119,18 @@ class Writer:
                     transaction.amend(space_id, [old.pk], state="superseded", valid_to=row.valid_from, pending=None)
                     if old.form == "summary":
                         transaction.drop_passages(space_id, [old.pk])
-                    elif old.text != row.text and old.form in ("note", "relation"):
-                        changed.append((old, row.valid_from))
+                    elif old.text != row.text and old.form in (*FACTS, "turn"):
+                        changed.append((old, row))
             numbered.append(Draft(row, parts))
         transaction.remove(space_id, replaced)
-        mark_outdated(transaction, space_id, changed)
+        echoes = Echoes(transaction, space_id)
+        for old, row in changed:
+            mark_outdated(transaction, echoes.of([old], without=row.text), row.valid_from)
         return numbered
 
 
-def mark_outdated(transaction: Transaction, space_id: int, ended: Sequence[tuple[Row, int]]) -> None:
-    """For each memory and the time at which it stopped being true, flag the earlier turns and summaries that say it."""
-    if ended:
-        echoes = Echoes(transaction, space_id)
-        for row, at in ended:
-            stale = (echo for echo in echoes.of([row]) if echo.form in ("turn", "summary") and echo.valid_to is None)
-            transaction.amend(space_id, [echo.pk for echo in stale if echo.valid_from < at], valid_to=at)
+def mark_outdated(transaction: Transaction, echoes: Sequence[Row], at: int) -> None:
+    """Flag the earlier turns and summaries among the echoes of a memory that stopped being true at a time."""
+    stale = [row for row in echoes if row.form in ("turn", "summary") and row.valid_to is None and row.valid_from < at]
+    if stale:
+        transaction.amend(stale[0].space_id, [row.pk for row in stale], valid_to=at)

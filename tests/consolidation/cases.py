@@ -31,6 +31,12 @@ CASES = {
     "one-off request": Case(["Translate 'good evening' into Italian.", "Buona sera."], lacks=NOTHING),
     "question": Case(["Is Lisbon a good place to live?", "Many people love it."], lacks=NOTHING),
     "move": Case(["We finally moved to Ghent last month."], ("Lives in Tartu",), ("Ghent",), ("Lives in Tartu",)),
+    "two homes in a row": Case(
+        ["I live in Leeds.", "Nice.", "Well, until today: we have just moved to York."],
+        (),
+        ("York",),
+        ("^Lives in Leeds",),
+    ),
     "trip is no move": Case(
         ["I'm in Rome for a conference until Friday."], ("Lives in Tartu",), ("Lives in Tartu", "Rome")
     ),

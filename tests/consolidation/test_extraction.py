@@ -267,3 +267,40 @@ def test_without_consolidation_no_model_is_called(open_memory):
     memory = open_memory(model=(model := extractor({})), consolidate=False)
     say(memory, "I keep bees")
     assert (model.prompts, len(memory.for_user("u").list())) == ([], 2)
+
+
+def homes(memory, day):
+    return [record.text for record in memory.for_user("u").search("lives", kinds="factual", as_of=day)]
+
+
+def test_conversations_in_any_order_give_one_home_at_a_time(open_memory):
+    """Each late one ends the home before it."""
+    script = {town: [change("update", "Lives", f"Lives in {town}")] for town in ("Fukuoka", "Kyoto", "Nara")}
+    memory = open_memory(model=extractor(script | {"Osaka": [add("Lives in Osaka")]}))
+    for town, year in (("Osaka", 2018), ("Fukuoka", 2024), ("Kyoto", 2020), ("Nara", 2022)):
+        say(memory, f"I moved to {town}", at=f"{year}-01-01", thread=town)
+    found = [homes(memory, f"{year}-06-01") for year in (2019, 2021, 2023, 2025)]
+    assert found == [[f"Lives in {town}"] for town in ("Osaka", "Kyoto", "Nara", "Fukuoka")]
+
+
+def test_a_fact_can_change_within_one_batch(open_memory):
+    """The update names the message that said the old one."""
+    memory = open_memory(model=extractor(HOME))
+    said = (("I live in Osaka", "2025-01-01"), ("I moved to Fukuoka", "2026-01-01"))
+    memory.for_user("u").add_messages(
+        [{"role": "user", "content": text, "created_at": at} for text, at in said], thread_id="t"
+    )
+    assert (memory.flush(), facts(memory), homes(memory, "2025-06-01")) == (
+        [],
+        ["Lives in Fukuoka"],
+        ["Lives in Osaka"],
+    )
+
+
+@pytest.mark.parametrize("form", ["turn", "note"])
+def test_an_update_by_hand_marks_the_turns_that_say_the_old_text(memory, form):
+    """That holds for an edited turn's reply, and for a turn that a note has no link to."""
+    user = memory.for_user("u")
+    turn, _ = user.add_messages([("user", "I live in Osaka"), ("assistant", "You live in Osaka.")], thread_id="t")
+    user.update((turn if form == "turn" else user.add("Lives in Osaka")).id, "Lives in Fukuoka")
+    assert {record.valid_to is not None for record in user.list() if "Osaka" in record.text} == {True}

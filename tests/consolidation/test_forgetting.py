@@ -9,7 +9,7 @@ from tests.support.backends import backend  # noqa: F401
 from tests.support.extractor import add, change, extractor, facts, say
 
 SCRIPT = {
-    "Elm Street": [add("Address is 12 Elm Street", core=True), add("Likes jazz"), add("Moved to Elm Street in May")],
+    "Elm Street": [add("Address is 12 Elm Street", core=True), add("Likes jazz"), add("Moved to 12 Elm Street in May")],
     "green tea": [add("Likes green tea")],
     "orget my address": [change("forget", "Address is")],
 }
@@ -100,7 +100,7 @@ def test_a_request_works_with_no_model(memory, said, request_, secret):
     """It takes only what has its words."""
     for text in (said, "I drink green tea", request_):
         chat(memory, text, "a")
-    assert [record.text for record in memory.for_user("u").list()] == ["I drink green tea"]
+    assert [record.text for record in memory.for_user("u").list()] == [request_, "I drink green tea"]
     assert secret not in chat(memory, said[:5], "b")
 
 
@@ -170,3 +170,135 @@ def test_what_was_forgotten_can_be_told_again(told):
 def test_only_a_plain_request_is_taken_for_one(text, is_request):
     """Anything else is left to the extractor."""
     assert (topic_to_forget(text) is not None) == is_request
+
+
+def texts(memory, **scope):
+    return sorted(record.text for record in memory.for_user("u", **scope).list(nested=True))
+
+
+@pytest.mark.parametrize(
+    ("request_", "left"),
+    [
+        ("Forget my address and my salary", ["I am pregnant"]),
+        ("Please forget what I just said.", ["My address is 12 Elm Street", "My salary is 85000"]),
+        ("さっきの話は忘れて", ["My address is 12 Elm Street", "My salary is 85000"]),
+        ("Forget my last question", ["I am pregnant", "My address is 12 Elm Street", "My salary is 85000"]),
+    ],
+)
+def test_a_request_takes_only_what_it_names(open_memory, request_, left):
+    """That holds while the extractor gives nothing usable."""
+    memory = open_memory(extractor=ScriptedChatModel(replies=["Hm."]))
+    for text in ("My address is 12 Elm Street", "My salary is 85000", "I am pregnant", request_):
+        chat(memory, text, "a")
+    memory.flush()
+    assert [text for text in texts(memory) if text != request_] == left
+
+
+def test_forgetting_what_is_held_back_is_final(open_memory):
+    """The extractor does not restore it, though the request meant something else."""
+    memory = open_memory(extractor=extractor({}), background=False)
+    work = memory.for_user("u").add("Work address is 1 Dock Road")
+    chat(memory, "Forget my address", "a")
+    memory.for_user("u").forget(work.id)
+    assert (memory.flush(), memory.for_user("u").get(work.id)) == ([], None)
+
+
+def test_a_put_over_what_is_held_back_costs_one_call(open_memory):
+    """The extractor is not shown the revision that has gone."""
+    memory = open_memory(extractor=(model := extractor({})), background=False)
+    memory.store.put(("memories", "u"), "k", {"text": "Address is 12 Elm Street"})
+    chat(memory, "Forget my address", "a")
+    memory.store.put(("memories", "u"), "k", {"text": "Address is 5 Oak Street"})
+    assert (memory.flush(), len(model.prompts), facts(memory)) == ([], 1, ["Address is 5 Oak Street"])
+
+
+def test_a_turn_that_was_held_by_mistake_still_gives_its_facts(open_memory):
+    """They are restored with it."""
+    memory = open_memory(extractor=extractor({"gate": [add("Gate code is 77")]}), background=False)
+    chat(memory, "My gate code is 77", "a")
+    chat(memory, "Forget my code", "b")
+    assert (memory.flush(), facts(memory)) == ([], ["Gate code is 77"])
+
+
+def test_an_old_request_does_not_reach_a_newer_fact(open_memory):
+    """An imported conversation is in the past."""
+    memory = open_memory(extractor=extractor(SCRIPT))
+    memory.for_user("u").add("Address is 5 Oak Street")
+    say(memory, "Forget my address", at="2019-01-01")
+    assert facts(memory) == ["Address is 5 Oak Street"]
+
+
+@pytest.mark.parametrize(
+    ("gone", "stays"),
+    [
+        ("Daughter Emma goes to Hillside School", "Daughter Emma is allergic to peanuts"),
+        ("好きな食べ物は寿司", "好きな飲み物は緑茶"),
+        ("Likes tea", "Likes jazz"),
+    ],
+)
+def test_other_facts_of_the_same_message_stay(open_memory, gone, stays):
+    """Sharing a name or a verb does not make them the same."""
+    memory = open_memory(extractor=extractor({"news": [add(gone), add(stays)]}))
+    say(memory, "Some news")
+    user = memory.for_user("u")
+    user.forget(next(record.id for record in user.list() if record.text == gone))
+    assert facts(memory) == [stays]
+
+
+@pytest.mark.parametrize(
+    ("fact", "question", "reply", "hidden"),
+    [
+        ("My salary is 85000 dollars", "Recap my salary.", "You make $85,000.", True),
+        ("好きな色は青です", "好きな色を教えて", "青色ですね。", True),
+        ("My birthday is 1990-04-05", "When is my birthday?", "April 5th.", True),
+        ("My son is called Will", "Who is my son?", "Will.", True),
+        ("I like green tea", "Book a flight and green tea.", "It is AB123. Would you like a window seat?", False),
+        ("I live in Osaka", "Deploy from Osaka.", "The live server is at 10.2.0.7", False),
+    ],
+)
+def test_a_reply_goes_if_it_gives_the_memory_away(open_memory, fact, question, reply, hidden):
+    """The value in another form gives it away; a common verb does not."""
+    memory = open_memory(model=(model := ScriptedChatModel(replies=[reply])), consolidate=False)
+    record = memory.for_user("u").add(fact)
+    chat(memory, question, "a")
+    assert fact in model.prompts[-1][-1].text
+    memory.for_user("u").forget(record.id)
+    assert (reply not in texts(memory)) == hidden
+
+
+@pytest.mark.parametrize(
+    ("gone", "stays"),
+    [
+        ("I like coffee", "My wife likes coffee"),
+        ("Likes cats", "My sister likes dogs, hates cats, and her phone is 555-0101"),
+        ("Yes", "Yes"),
+    ],
+)
+def test_a_short_memory_takes_no_other_turn(memory, gone, stays):
+    """Having its few words does not make a turn say the same."""
+    user = memory.for_user("u")
+    (turn,) = user.add_messages([("user", gone)], thread_id="a")
+    user.add_messages([("user", stays)], thread_id="b")
+    user.forget(turn.id)
+    assert texts(memory) == [stays]
+
+
+def test_forgetting_reaches_what_an_agent_was_told(memory):
+    """The same words stand in that agent's layer."""
+    memory.for_user("u", agent_id="bot").add_messages([("user", "My address is 12 Elm Street")], thread_id="t")
+    user = memory.for_user("u")
+    user.forget(user.add("My address is 12 Elm Street").id)
+    assert texts(memory) == []
+
+
+def test_a_forget_during_a_turn_spares_the_users_news(open_memory):
+    """Their message shares only a verb with it."""
+
+    def forget_meanwhile(prompt):
+        memory.for_user("u").forget(tea.id)
+        return "Kept."
+
+    memory = open_memory(model=ScriptedChatModel(replies=forget_meanwhile), consolidate=False)
+    tea = memory.for_user("u").add("I like green tea")
+    chat(memory, "My passport is K123; I would like you to keep it", "a")
+    assert texts(memory) == ["Kept.", "My passport is K123; I would like you to keep it"]

@@ -27,7 +27,7 @@ def test_a_tiny_models_reply_harms_nothing(open_memory, name):
     """It is reported as a failure, and the facts stay as they were."""
     memory = open_memory(model=ScriptedChatModel(replies=[REPLIES["tiny"][name]]), background=False)
     run(memory, CASES[name])
-    assert (facts(memory), len(memory.status().failed)) == (sorted(CASES[name].known), 1)
+    assert (facts(memory), {f.job for f in memory.status().failed}) == (sorted(CASES[name].known), {"extract"})
 
 
 def test_gemini_flash_lite_is_asked_for_json(gemini, open_memory):

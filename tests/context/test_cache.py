@@ -39,7 +39,7 @@ def chat(open_memory):
 def test_the_same_question_is_served_again(open_memory, agent, way):
     """Its own earlier turns and their summary do not spoil the hit, and a hit is remembered."""
     summaries = extractor("Asked for the spare key.")
-    chat = Chat(open_memory, ["Under the pot."], cache_ttl=60, agent=agent, way=way, extractor=summaries)
+    chat = Chat(open_memory, ["Under the pot."], cache_ttl="PT60S", agent=agent, way=way, extractor=summaries)
     chat.user.add("The spare key is under the pot")
     assert not hits(chat)
     assert hits(chat)
@@ -50,7 +50,7 @@ def test_the_same_question_is_served_again(open_memory, agent, way):
 
 def test_late_embedding_does_not_spoil_a_hit(open_memory):
     """Turns that were stored before the answer are not new when they get their vectors."""
-    chat = Chat(open_memory, cache_ttl=60, background=False, budget=0)
+    chat = Chat(open_memory, cache_ttl="PT60S", background=False, budget=0)
     chat.user.add_messages([("user", "I hid the spare key.")], thread_id="earlier")
     hits(chat)
     chat.memory.flush()
@@ -70,8 +70,8 @@ def test_never_for_another_caller_or_set_up(chat, open_memory):
     for ids in ({"user": "eve"}, {"tenant_id": "acme"}, {"agent_id": "chef"}, {"team_ids": []}):
         assert not hits(chat, **ids)
     assert hits(chat)
-    assert not hits(Chat(open_memory, cache_ttl=60, system_prompt="Speak French."))
-    assert not hits(Chat(open_memory, cache_ttl=60, tools=lambda memory: memory.tools()))
+    assert not hits(Chat(open_memory, cache_ttl="PT60S", system_prompt="Speak French."))
+    assert not hits(Chat(open_memory, cache_ttl="PT60S", tools=lambda memory: memory.tools()))
 
 
 def test_never_within_a_thread(chat):
@@ -124,7 +124,7 @@ def test_what_is_never_kept(open_memory):
         """Look."""
         return "Seen."
 
-    chat, secret = Chat(open_memory, cache_ttl=60, tools=[look], mask="off"), "sk-" + "a1B2c3D4" * 6
+    chat, secret = Chat(open_memory, cache_ttl="PT60S", tools=[look], mask="off"), "sk-" + "a1B2c3D4" * 6
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,QUJD"}}
     for question, *replies in [
         ("Is the door shut?", calling(("look", {})), "Yes."),
@@ -148,5 +148,5 @@ def test_the_embedder_has_a_say(open_memory):
         def embed_query(self, text):
             return super().embed_query(text.replace(" ", "_"))
 
-    chat = Chat(open_memory, cache_ttl=60, embeddings=Literal())
+    chat = Chat(open_memory, cache_ttl="PT60S", embeddings=Literal())
     assert [hits(chat), hits(chat), hits(chat, "Where's the spare key?")] == [False, True, False]

@@ -53,7 +53,7 @@ def test_through_its_source_turn_a_reply_and_the_summary(open_memory):
 def test_through_a_block_a_tool_call_and_its_result(open_memory, owner):
     """Also when the memory was a team's or has been edited since, and when only a call's arguments said it."""
     calls = [calling(("weather", {"town": "Tartu"})), calling(("taxi", {"to": {"towns": ["Tartu"]}}))]
-    chat = Chat(open_memory, [*calls, "Take a coat in Tartu."], tools=[weather, taxi], cache_ttl=60)
+    chat = Chat(open_memory, [*calls, "Take a coat in Tartu."], tools=[weather, taxi], cache_ttl="PT60S")
     handle = chat.user if owner == "user" else chat.memory.for_team("ops")
     fact = handle.add("The office is in Tartu")
     chat.say("Get me to the office.", team_ids=["ops"])
@@ -110,7 +110,7 @@ def test_a_teams_forgetting_during_a_turn(open_memory):
 
 def test_through_the_cache(open_memory):
     """Also when the answer had been served from it."""
-    chat = Chat(open_memory, ["You live in Tartu."], cache_ttl=60)
+    chat = Chat(open_memory, ["You live in Tartu."], cache_ttl="PT60S")
     fact = chat.user.add("Lives in the town of Tartu")
     chat.say("In which town do I live?", "first")
     assert chat.say("In which town do I live?")["report"]["cache_hit"]

@@ -15,7 +15,7 @@ from langgraph.types import Command, RetryPolicy, interrupt
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from langgraph_memory import MemoryState, MissingUserError, ModelError, UsageError
+from langgraph_memory import MemoryState, MissingUserError, ModelError, UsageError, clock
 from langgraph_memory.testing import HashEmbeddings, ScriptedChatModel
 from tests.support.turns import WAYS, Chat, as_text, calling, chain, config, extractor, run, stored
 
@@ -286,7 +286,7 @@ def test_the_event_loop_stays_free(open_memory):
 
     ticks, during = [], []
     for agent in (False, True):
-        chat = Chat(open_memory, embeddings=Slow(), agent=agent, cache_ttl=60)
+        chat = Chat(open_memory, embeddings=Slow(), agent=agent, cache_ttl="PT60S")
         chat.user.add("Keeps bees")
         asyncio.run(turn(chat, str(agent)))
     assert len(during) >= 2
@@ -325,3 +325,20 @@ def test_capped_history_and_pruning(open_memory):
     assert list(graph.get_state_history(config("short"))) == short
     assert graph.invoke({"messages": "More"}, config("long"))["messages"][-4].content == "Turn 199 of long"
     assert len(stored(chat.memory)) == 2 * 204
+
+
+def test_a_turn_that_retention_removed_is_not_stored_again(open_memory, monkeypatch):
+    """Its thread still has it, and goes on."""
+    memory = open_memory(retention={"episodic": "P1D"})
+    graph, now = memory.graph(), clock.now
+    graph.invoke({"messages": "I have diabetes."}, config())
+    monkeypatch.setattr(clock, "now", lambda: now() + 2 * clock.DAY)
+    memory.flush()
+    graph.invoke({"messages": "Hello again."}, config())
+    assert stored(memory) == ["Hello again."]
+
+
+def test_a_blank_tenant_is_refused(memory):
+    """It would put the users of several tenants together."""
+    with pytest.raises(UsageError, match="tenant_id is empty"):
+        memory.graph().invoke({"messages": "Hi"}, {"configurable": {"user_id": "u", "thread_id": "t", "tenant_id": ""}})

@@ -76,7 +76,7 @@ def test_no_byte_is_left(open_memory, case):
     embeddings, (neighbour, doomed) = DenseEmbeddings(), CASES[case]
     script = {word: [add(f"Keeps {word}")] for word in ("zebrafinch", "nightjar")}
     models = {"model": ScriptedChatModel(), "extractor": extractor(script)}
-    memory = open_memory(embeddings=embeddings, cache_ttl=600, ram_mb=0, **models)
+    memory = open_memory(embeddings=embeddings, cache_ttl="PT600S", ram_mb=0, **models)
     gone = fill(memory, "zebrafinch", "ann", tenant_id="acme", agent_id="cook", thread_id="t")
     survivor = fill(memory, "nightjar", **neighbour)
     assert memory.flush() == []
