@@ -43,6 +43,13 @@ class Target:
     teams: tuple[str, ...] = ()
     tenant: str | None = None
     agent: str | None = None
+    default_user: bool = False
+    """Whether the user comes from the environment."""
+
+    def require_typed(self) -> None:
+        """For a command that deletes: what it covers never depends on the environment."""
+        if self.default_user:
+            raise UsageError(f"This command does not take its user from {_USER}. Pass --user ID, or unset it.")
 
     def scope(self) -> Scope:
         """The user; with none, the team; with neither, the tenant. Naming nobody is an error."""
@@ -133,15 +140,11 @@ def json_object(text: str) -> dict[str, Any]:
     return value
 
 
-def _default_user(user: str | None) -> str | None:
-    return os.environ.get(_USER) if user is None else user
-
-
 def member_options(command: Command) -> Command:
     """For a command that reaches a user's teams too. It gets a `Target` as its first argument."""
 
     def make(user: str | None, **rest: Any) -> Target:
-        return Target(user=_default_user(user), **rest)
+        return Target(user=os.environ.get(_USER) if user is None else user, **rest)
 
     teams = click.option("--team", "teams", metavar="ID", multiple=True, help="A team that the user is in. Repeatable.")
     return _with_target(command, make, _user, teams, _tenant, _agent)
@@ -153,7 +156,13 @@ def owner_options(command: Command) -> Command:
     def make(user: str | None, teams: tuple[str, ...], **rest: Any) -> Target:
         if len(teams) + (user is not None) > 1:
             raise UsageError("This command acts on one owner's memories. Pass either --user or one --team.")
-        return Target(user=None if teams else _default_user(user), teams=teams, **rest)
+        default = None if teams or user is not None else os.environ.get(_USER)
+        if default is not None and rest["tenant"] is not None and rest["agent"] is None:
+            raise UsageError(
+                f"--tenant alone means the tenant itself, but {_USER} is set. "
+                "Pass --user ID for one of its users, or unset the variable."
+            )
+        return Target(user=user if default is None else default, teams=teams, default_user=default is not None, **rest)
 
     team = click.option("--team", "teams", metavar="ID", multiple=True, help="A team's memories, instead of a user's.")
     return _with_target(command, make, _user, team, _tenant, _agent)

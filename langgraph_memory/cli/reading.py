@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _SCREENFUL = 50
 _TEXT = 500
+_TITLE = 120
 
 
 def _selection(command: Command) -> Command:
@@ -42,7 +43,9 @@ def _text(record: Record) -> str:
     notes = [f"{record.scope.team_id or record.scope.tenant_id}"] * (record.scope.user_id is None)
     notes += ["outdated"] * (record.valid_to is not None)
     speaker = f"{record.name or record.role}: " if record.role else ""
-    return "".join(f"[{it}] " for it in notes) + speaker + one_line(record.excerpt or record.text, _TEXT)
+    title = record.metadata.get("title")
+    heading = f"{one_line(title, _TITLE)} | " if isinstance(title, str) and title not in record.text[:_TITLE] else ""
+    return "".join(f"[{it}] " for it in notes) + speaker + heading + one_line(record.excerpt or record.text, _TEXT)
 
 
 def _show_all(records: Sequence[Record], as_json: bool) -> None:

@@ -13,6 +13,7 @@ import click
 from langgraph_memory.cli.jobs import work_off
 from langgraph_memory.cli.options import KINDS, Target, json_option, owner_options
 from langgraph_memory.cli.output import counted, note, one_line, progress, report
+from langgraph_memory.cli.owners import check_covered, whom
 from langgraph_memory.errors import OperationError, UsageError
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) ->
 @owner_options
 @click.option("--format", type=click.Choice(_READ), help="Needed only where the file does not show it.")
 @click.option("--dry-run", is_flag=True, help="Report what would happen, and change nothing.")
+@click.option("--replace", is_flag=True, help="Also end what this source brought before and no longer has.")
 @click.option("--column", "columns", metavar="FIELD=NAME", multiple=True, callback=_pairs, help="Such as text=body.")
 @click.option(
     "--map-user", "users", metavar="OLD=NEW", multiple=True, callback=_pairs, help="Rename a user of the file."
@@ -59,7 +61,7 @@ def import_command(target: Target, source: Path, as_json: bool, wait: bool, dry_
     Run it again to pick up changes, or to go on after an interruption. The exit status is 1 if any record was bad.
     """
     named = target.scope_if_named()
-    if target.user and click.get_current_context().params["user"] is None:
+    if target.default_user:
         options["keep_users"] = True  # a user from the environment does not take over another person's file
     with _open(target, dry_run=dry_run) as memory:
         with progress(f"Importing {source.name}") as update:
@@ -98,11 +100,10 @@ def _open(target: Target, *, dry_run: bool) -> Iterator[Memory]:
 def _summary(outcome: ImportReport, dry_run: bool) -> str:
     lines = [f"{'Dry run of' if dry_run else 'Imported'} {outcome.format}: {outcome}."]
     for scope, count in outcome.scopes.most_common(_OWNERS_LISTED):
-        owner = ", ".join(f"{field.removesuffix('_id')} {id}" for field, id in scope.ids().items())
-        lines.append(one_line(f"  {owner}: {counted(count, 'record')}"))
+        lines.append(f"  {whom(scope)}: {counted(count, 'record')}")
     if (more := len(outcome.scopes) - _OWNERS_LISTED) > 0:
         lines.append(f"  and {more:,} more")
-    return "\n".join(lines)
+    return "\n".join([*lines, *map(one_line, outcome.remarks)])
 
 
 def _wait_for_vectors(memory: Memory) -> None:
@@ -124,12 +125,15 @@ def _wait_for_vectors(memory: Memory) -> None:
 def export_command(target: Target, file: Path, format: str | None, structured: bool, as_json: bool) -> None:
     """Write one owner's memories to a file.
 
-    jsonl holds everything, with history. The other formats hold what can be recalled now.
+    jsonl holds everything, with history. The other formats hold what can be recalled now. It fails if it finds no
+    memory.
     """
-    target.scope()
+    scope = target.scope()
     with target.open() as memory, progress(f"Exporting to {file.name}"):
         count = memory.export(target.handle(memory), file, format=format, structured=structured)
-    report(as_json, {"exported": count}, f"Exported {counted(count, 'memory', 'memories')} to {file}.")
+        present = memory.scopes()
+    check_covered(count, scope, present)
+    report(as_json, {"exported": count}, f"Exported {counted(count, 'memory', 'memories')} of {whom(scope)} to {file}.")
 
 
 @click.command("push")
@@ -143,7 +147,7 @@ def push_command(target: Target, data_store: str | None, structured: bool, as_js
     DATA_STORE is a full resource name, by default $LANGGRAPH_MEMORY_AGENT_SEARCH. What was pushed before and has since
     been forgotten or erased is deleted there.
     """
-    target.scope()
+    scope = target.scope()
     with target.open() as memory, progress("Pushing"):
         count = memory.push(target.handle(memory), data_store, structured=structured)
-    report(as_json, {"pushed": count}, f"Pushed {counted(count, 'memory', 'memories')}.")
+    report(as_json, {"pushed": count}, f"Pushed {counted(count, 'memory', 'memories')} of {whom(scope)}.")

@@ -33,6 +33,7 @@ def prune_command(target: Target, threads: tuple[str, ...], as_json: bool) -> No
 
     Each thread keeps its messages and can go on, but not back in time. With nobody named, it covers every thread.
     """
+    target.require_typed()
     with target.open() as memory, progress("Pruning"):
         pruned = memory.prune(threads or None, target.scope_if_named())
     report(as_json, {"threads": pruned}, f"Pruned {counted(pruned, 'thread')}.")

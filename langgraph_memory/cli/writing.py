@@ -9,6 +9,7 @@ import click
 from langgraph_memory.cli.jobs import check_failures
 from langgraph_memory.cli.options import KINDS, Target, json_object, json_option, member_options, owner_options
 from langgraph_memory.cli.output import counted, one_line, progress, report
+from langgraph_memory.cli.owners import check_covered, whom
 from langgraph_memory.errors import NotFoundError, UsageError
 
 
@@ -96,17 +97,18 @@ def forget_command(target: Target, ids: tuple[str, ...], as_json: bool) -> None:
 def erase_command(target: Target, yes: bool, as_json: bool) -> None:
     """Delete everything of a user, team or tenant from disk.
 
-    Memories, history, threads and what the user shared all go. There is no undo.
+    Memories, history, threads and what the user shared all go. There is no undo. It fails if it finds no memory.
     """
+    target.require_typed()
     scope = target.scope()
-    whom = ", ".join(f"{field.removesuffix('_id')} {value!r}" for field, value in scope.ids().items())
-    if not (scope.user_id or scope.team_id):
-        whom += " and all its teams and users"
+    whose = whom(scope) + " and all its teams and users" * (not (scope.user_id or scope.team_id))
     with target.open(background=True) as memory:
         if not yes:
-            click.confirm(one_line(f"Erase everything of {whom} in {memory.path}?"), abort=True, err=True)
+            click.confirm(one_line(f"Erase everything of {whose} in {memory.path}?"), abort=True, err=True)
         with progress("Erasing"):
             target.handle(memory).erase()
+            count = next(entry.records for entry in memory.audit(scope) if entry.action == "erase")
             failures = memory.flush()
         check_failures([failure for failure in failures if failure.job == "purge"])
-    report(as_json, {"erased": scope}, f"Erased everything of {whom}.")
+        check_covered(count, scope, memory.scopes())
+    report(as_json, {"erased": scope}, f"Erased everything of {whose}.")

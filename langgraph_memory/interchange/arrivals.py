@@ -1,12 +1,12 @@
 """Gives each record of a source its place and its key in the store."""
 
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langgraph_memory import clock
 from langgraph_memory.errors import UsageError
-from langgraph_memory.interchange.entries import Entry, Identity
+from langgraph_memory.interchange.entries import Clues, Entry, Identity
 from langgraph_memory.interchange.placement import Placement
 from langgraph_memory.limits import MAX_PATH, check_size
 from langgraph_memory.retrieval.passages import draft, split
@@ -29,7 +29,12 @@ class Arrival:
     """When it last changed, or 0 if the source does not say."""
     identity: Identity
     unindexed: tuple[int, ...]
+    clues: Clues
     _drafts: list[Draft] | None = None
+
+    def under(self, key: str) -> "Arrival":
+        same = key == self.rows[-1].key
+        return self if same else replace(self, rows=[row._replace(key=key, id=key) for row in self.rows])
 
     @property
     def drafts(self) -> list[Draft]:
@@ -44,7 +49,7 @@ class Arrival:
 
 class Arrivals:
     def __init__(self, source_name: str, placement: Placement) -> None:
-        self._tag, self._placement = stable_id(source_name)[:_SOURCE_PART], placement
+        self.tag, self._placement = stable_id(source_name)[:_SOURCE_PART], placement
         self._seen = sqlite3.connect("")  # on disk, so that memory stays flat
         self._seen.execute("CREATE TABLE seen (key INTEGER PRIMARY KEY, content, place)")
 
@@ -60,7 +65,7 @@ class Arrivals:
         space, located, kind = locate(namespace)
         if located != scope or kind != row.kind:
             raise UsageError("Its labels lead out of its scope, or do not fit its kind.")
-        key = row.key[:OWN_PART] + self._tag if entry.identity == "local" else row.key
+        key = row.key if entry.identity == "global" else row.key[:OWN_PART] + self.tag
         check_size("The scope's ids with the memory's", len(f"{namespace}{key}".encode()), MAX_PATH, "bytes")
         content = hash((row.text, row.metadata))
         while earlier := self._earlier(hash((namespace, key)), content, where):
@@ -70,12 +75,12 @@ class Arrivals:
                 raise UsageError(
                     f"Its id is also that of {earlier[1]}. If it is no id, leave it out with --column id=."
                 )
-            key = stable_id(key, row.metadata)
+            key = stable_id(key[:OWN_PART], row.metadata)[:OWN_PART] + self.tag
         changes: dict[str, Any] = {"namespace": namespace, "key": key, "id": row.id if key == row.key else key}
         changes |= _standing(entry, scope, key) if scope else {}
         changes |= {} if row.updated_at else {"updated_at": clock.now()}
         rows = [revision._replace(**changes) for revision in entry.rows]
-        return Arrival(space, rows, row.updated_at, entry.identity, entry.unindexed)
+        return Arrival(space, rows, row.updated_at, entry.identity, entry.unindexed, entry.clues)
 
     def _earlier(self, key: int, content: int, where: str) -> tuple[int, str] | None:
         if self._seen.execute(

@@ -13,17 +13,31 @@ import orjson
 from langgraph_memory.errors import UsageError
 from langgraph_memory.interchange import flat
 from langgraph_memory.interchange.dates import Dates, stamp_of
-from langgraph_memory.interchange.entries import Entry, Unreadable, as_object, is_uuid, key_of, note, owner_of
+from langgraph_memory.interchange.entries import (
+    SOURCE_ID,
+    Clues,
+    Entry,
+    Identity,
+    Unreadable,
+    as_object,
+    is_uuid,
+    key_of,
+    note,
+    owner_of,
+)
 from langgraph_memory.interchange.options import Options
 from langgraph_memory.limits import MAX_ID, check_text, to_json
 from langgraph_memory.scopes import KINDS
 from langgraph_memory.writing.ids import stable_id
 
+_QUESTIONS = "question 質問 質問内容"
+_NUMBERS = ("no", "no.", "#", "番号", "項番", "連番")
 _NAMES = {
-    "text": "text content body memory note fact markdown 本文 内容 テキスト メモ ノート notes description message",
+    "text": "text answer 回答 答え content body memory note fact markdown 本文 内容 テキスト メモ ノート notes "
+    "description message",
     "id": "id uuid noteid memoryid docid",
-    "title": "title subject タイトル 件名 題名",
-    "topic": "topic トピック",
+    "title": f"title タイトル {_QUESTIONS} subject 件名 題名",
+    "topic": "topic トピック category カテゴリ カテゴリー 分類",
     "tags": "tags tag labels keywords タグ",
     "project": "project プロジェクト",
     "author": "author 作成者 著者",
@@ -44,7 +58,7 @@ _NO_VALUE = ("null", "none", "nan", "nat", "n/a", "na", "#n/a", "-", "\\n")
 
 
 @lru_cache(maxsize=4096)
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
@@ -53,17 +67,29 @@ class Columns:
         if unknown := sorted(options.columns.keys() - _NAMES.keys()):
             raise UsageError(f"{unknown[0]!r} is not a field to map a column to. Use one of: {', '.join(_NAMES)}.")
         self._given, self._kind, self.dates = options.columns, options.kind, Dates(options)
-        self.match = lru_cache(maxsize=256)(self._match)
+        self._remark = options.remark
+        self.match, self._clues = lru_cache(maxsize=256)(self._match), lru_cache(maxsize=256)(self._find_clues)
 
     def _match(self, names: tuple[str, ...]) -> dict[str, str]:
         """The column of each field. What the caller mapped comes first, and an empty name maps nothing."""
-        free = {_plain(name): name for name in reversed(names)}
-        found = {field: free[_plain(name)] for field, name in self._given.items() if name and _plain(name) in free}
-        free = {plain: name for plain, name in free.items() if name not in found.values()}
+        free, found = {plain(name): name for name in reversed(names)}, {}
+        for field, given in self._given.items():  # a field's name stands for its usual columns, as in author=user_id
+            wanted = (plain(given), *_NAMES.get(given, "").split()) if given else ()
+            if name := next((free[n] for n in wanted if n in free), None):
+                found[field] = name
+        free = {key: name for key, name in free.items() if name not in found.values()}
         for field, usual in _NAMES.items():
             if field not in self._given and (name := next((free[n] for n in usual.split() if n in free), None)):
                 found[field] = name
         return found
+
+    def _find_clues(self, names: tuple[str, ...]) -> Clues:
+        """A running number is no id, since an inserted row changes those below it."""
+        found = self.match(names)
+        numbers = (name for name in names if plain(name) in _NUMBERS and name not in found.values())
+        title = found.get("title", "")
+        question = title if plain(title) in _QUESTIONS.split() else ""
+        return Clues("" if "id" in self._given else next(numbers, ""), found.get("created_at", ""), question)
 
     def require(self, names: Iterable[str]) -> None:
         """Stop unless a table with these columns has a text, and every column that the caller mapped."""
@@ -74,6 +100,10 @@ class Columns:
                 raise Unreadable(f"There is no column {name!r}. The columns are: {listed}.")
         if "text" not in found:
             raise Unreadable(f"Name the column that holds the text, as --column text=NAME. The columns are: {listed}.")
+        if not flat.has_our_columns(names):
+            read = [f"{name!r} as {field}" for field, name in found.items()]
+            rest = [repr(name[:40]) for name in names if name not in (*found.values(), *_VECTORS)][:30]
+            self._remark(f"Read {', '.join(read)}." + f" Kept as metadata: {', '.join(rest)}." * bool(rest))
 
     def entry(self, record: Mapping[str, Any], *, id: Any = None, text: str | None = None) -> Entry:
         """`id` serves if the record has none. With `text`, no field is taken for the text."""
@@ -97,7 +127,7 @@ class Columns:
         if _has_value(id := fields.get("id", id)):
             id = _id(id)
             key, local = key_of(id), not is_uuid(id)
-            metadata |= {"source_id": id} if local else {}
+            metadata |= {SOURCE_ID: id} if local else {}
         else:
             key, local = stable_id(text, stamps.get("created_at")), None
         kind = fields.get("kind")
@@ -114,7 +144,8 @@ class Columns:
             else None,
         )
         ids = {field: _id(fields[field]) for field in ("tenant_id", "team_id", "user_id") if field in fields}
-        return Entry(owner_of(**ids), [row], "content" if local is None else "local" if local else "global")
+        identity: Identity = "content" if local is None else "local" if local else "global"
+        return Entry(owner_of(**ids), [row], identity, clues=self._clues(tuple(record)))
 
     def _labels(self, fields: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
         labels = {}

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from langgraph_memory.interchange import flat
-from langgraph_memory.interchange.columns import Columns, split_tags
-from langgraph_memory.interchange.entries import Entry, Found, convert
+from langgraph_memory.interchange.columns import Columns, plain, split_tags
+from langgraph_memory.interchange.entries import Entry, Found, Unreadable, convert
 from langgraph_memory.interchange.files import create_text, open_text
 from langgraph_memory.interchange.options import Options
 from langgraph_memory.interchange.report import Problem
@@ -71,7 +71,7 @@ def _records(file: TextIO, columns: Columns) -> Found[dict[str, Any]]:
         if cells == header or not "".join(cells).strip("\x1a \t\u3000"):
             continue
         if not header:
-            header, names = cells, _names(cells)
+            header, names = cells, _as_exported(_names(cells))
             columns.require(names)
         elif any(cell.strip() for cell in cells[len(names) :]):
             cause = f"It has {len(cells)} cells, and the header {len(names)}. Quote any cell with {delimiter!r} in it."
@@ -87,6 +87,18 @@ def _names(header: list[str]) -> list[str]:
         name if name and name not in names[:index] else f"{name or 'column'} {index + 1}"
         for index, name in enumerate(names)
     ]
+
+
+def _as_exported(names: list[str]) -> list[str]:
+    """Read as a plain table, our own export would lose its ids, owners and layers, and keep its apostrophes."""
+    ours = {plain(name): name for name in _HEADER}
+    known = [ours.get(plain(name), name) for name in names]
+    if not flat.has_our_columns(known):
+        return names
+    missing = [name for name in _HEADER if name not in known]
+    if {"id", "text", "kind", "form", "updated_at"}.intersection(missing) or (missing and set(known) - set(_HEADER)):
+        raise Unreadable(f"This export of ours lacks the columns {', '.join(missing)}. Give them their names back.")
+    return known
 
 
 def _cleaned(record: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,8 @@ from langgraph_memory.writing.ids import stable_id, turn_id
 
 T = TypeVar("T")
 Identity = Literal["global", "local", "content"]
-CAUSE = "import"
+CAUSE, REPLACED = "import", "replace"
+SOURCE_ID = "source_id"
 
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
@@ -33,6 +34,14 @@ class Owner(NamedTuple):
     thread_id: str | None = None
 
 
+class Clues(NamedTuple):
+    """The columns by which a row that has no id is known again after an edit."""
+
+    number: str = ""
+    date: str = ""
+    question: str = ""
+
+
 class Entry(NamedTuple):
     """One memory as its source has it."""
 
@@ -44,6 +53,7 @@ class Entry(NamedTuple):
     """Whether its key is unique everywhere, unique within this source, or made from what it says."""
     unindexed: tuple[int, ...] = ()
     """The revisions that are kept out of search."""
+    clues: Clues = Clues()
 
 
 class Unreadable(UsageError):

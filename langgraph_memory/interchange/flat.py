@@ -1,13 +1,13 @@
 """A memory as one flat record, for the CSV, Markdown and Discovery Engine exports, and the way back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, get_args
 
 import orjson
 
 from langgraph_memory.interchange.dates import Dates, iso
 from langgraph_memory.interchange.entries import Entry, Owner, as_object, note, owner_of, present
-from langgraph_memory.limits import MAX_ID, MAX_PATH, check_text
+from langgraph_memory.limits import MAX_ID, MAX_PATH, check_choice, check_text
 from langgraph_memory.records import Form
 from langgraph_memory.scopes import KINDS
 from langgraph_memory.storage.rows import WAITING, Row
@@ -28,9 +28,17 @@ def to_fields(row: Row, fits: Callable[[str, Any], bool]) -> dict[str, Any]:
     return present(fields | {"metadata": orjson.dumps(rest).decode() if rest else None})
 
 
+def has_our_columns(names: Collection[str]) -> bool:
+    """Whether a table is our export, even with a few of its columns renamed or removed."""
+    telling = sum(name in names for name in ("form", "speaker", "conversation"))
+    return telling > 1 and sum(name in names for name in FIELDS) > len(FIELDS) / 2
+
+
 def is_ours(fields: Mapping[str, Any]) -> bool:
-    typed = fields.get("form") in _FORMS and fields.get("kind") in KINDS
-    return typed and bool(fields.get("id")) and "updated_at" in fields
+    """A row that was added to an export by hand has no id, and is read as any table's."""
+    if not (fields.get("id") and "updated_at" in fields and "kind" in fields and "form" in fields):
+        return False
+    return (fields["form"] in _FORMS and fields["kind"] in KINDS) or (bool(fields["form"]) and has_our_columns(fields))
 
 
 def from_fields(fields: Mapping[str, Any], dates: Dates) -> Entry:
@@ -40,11 +48,11 @@ def from_fields(fields: Mapping[str, Any], dates: Dates) -> Entry:
         check_text("The id", str(fields["id"]), MAX_PATH),
         fields.get("text", ""),
         metadata | as_object("metadata", fields.get("metadata")),
-        kind=fields["kind"],
+        kind=check_choice("kind", fields.get("kind"), KINDS),
         created=dates.stamp(fields.get("created_at")),
         updated=dates.stamp(fields.get("updated_at")),
         expires_at=dates.stamp(fields.get("expires_at")),
-        form=fields["form"],
+        form=check_choice("form", fields["form"], _FORMS),
         pending=WAITING if fields["form"] == "turn" and fields.get("role") != "tool" else None,
         **{column: check_text(name, fields[name], MAX_ID) for name, column in _LABELS.items() if name in fields},
     )

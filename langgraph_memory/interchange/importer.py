@@ -4,16 +4,18 @@ import gc
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Literal, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
-import orjson
 from sqlalchemy import select
 
 from langgraph_memory import clock
 from langgraph_memory.engine import Engine
 from langgraph_memory.errors import MissingUserError, UsageError
-from langgraph_memory.interchange.arrivals import OWN_PART, Arrival, Arrivals
-from langgraph_memory.interchange.entries import CAUSE, Unreadable
+from langgraph_memory.interchange.arrivals import Arrival, Arrivals
+from langgraph_memory.interchange.earlier import Earlier
+from langgraph_memory.interchange.entries import CAUSE, REPLACED, Unreadable
+from langgraph_memory.interchange.fates import Fate, brings_history, fate_of, same
 from langgraph_memory.interchange.placement import Placement
 from langgraph_memory.interchange.report import ImportReport, Problem
 from langgraph_memory.interchange.sources import Source
@@ -23,8 +25,7 @@ from langgraph_memory.storage.rows import Draft, Row
 from langgraph_memory.storage.schema import records
 from langgraph_memory.writing.forgetting import forget
 
-Fate = Literal["added", "updated", "unchanged", "edited", "forgotten", "expired"]
-
+_PLACE = ("namespace", "key", "kind", "layer", "seq")
 _BATCH_ROWS = 2000
 _BATCH_CHARACTERS = 2_000_000
 
@@ -32,8 +33,8 @@ _BATCH_CHARACTERS = 2_000_000
 class Step(NamedTuple):
     fate: Fate
     arrival: Arrival
-    here: Row | None = None
-    """The newest revision that the store has of it."""
+    revisions: Sequence[Row] = ()
+    """Those that the store has of it, oldest first."""
     needs_id: bool = False
     """Whether the writer has to find it a free id, as it does for a store's items."""
 
@@ -50,44 +51,52 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _same(one: Row, other: Row) -> bool:
-    if (one.text, one.expires_at) != (other.text, other.expires_at):
-        return False
-    return one.metadata == other.metadata or bool(orjson.loads(one.metadata) == orjson.loads(other.metadata))
-
-
-def _fate(arrival: Arrival, revisions: Sequence[Row]) -> Fate:
-    """What becomes of a record of which the store has these revisions."""
-    row, here = arrival.rows[-1], revisions[-1]
-    if here.state == "forgotten":
-        return "unchanged" if row.state == "forgotten" else "forgotten"
-    if _same(here, row):
-        ends = row.state == "forgotten" or (row.state == "superseded" and here.state == "current")
-        return "updated" if ends else "unchanged"
-    older = 0 < arrival.changed_at < here.updated_at
-    if here.cause == row.cause == CAUSE:  # a table's dates are too coarse to overrule its text
-        return "edited" if older and arrival.identity == "global" else "updated"
-    seen = row.cause == CAUSE or arrival.changed_at <= here.updated_at
-    return "edited" if older or (seen and any(_same(revision, row) for revision in revisions)) else "updated"
-
-
 class Importer:
-    def __init__(self, engine: Engine, source: Source, placement: Placement, actor: str) -> None:
+    def __init__(self, engine: Engine, source: Source, placement: Placement, actor: str, report: ImportReport) -> None:
         self._engine, self._source, self._placement, self._actor = engine, source, placement, actor
-        self._report = ImportReport(source.format)
-        self._earlier: dict[str, dict[int, Fate]] = {}
+        self._report = report
+        self._earlier: dict[str, Earlier] = {}
+        self._lacks_ids = False
 
-    def run(self, *, dry_run: bool, progress: Callable[[ImportReport], None] | None) -> ImportReport:
+    def run(self, *, dry_run: bool, replace: bool, progress: Callable[[ImportReport], None] | None) -> None:
         """Each batch commits alone, so an import that was cut short goes on from there when it is run again."""
-        with closing(self._batches()) as arriving:
+        with closing(self._arrivals(replace=replace)) as arrivals:
             while True:
                 with _collector_paused():
-                    if (batch := next(arriving, None)) is None:
-                        return self._report
+                    if not (batch := _next_batch(arrivals)):
+                        break
                     self._take(batch, dry_run=dry_run)
                     batch.clear()
                 if progress:
                     progress(self._report)
+        self._settle_missing(dry_run=dry_run, replace=replace)
+
+    def _settle_missing(self, *, dry_run: bool, replace: bool) -> None:
+        report = self._report
+        missing = {path: earlier.missing() for path, earlier in self._earlier.items()}
+        count = sum(map(len, missing.values()))
+        if replace and report.problems:
+            report.remark("Nothing was ended, since a bad row may be one that was imported before.")
+        elif replace:
+            report.ended = count
+            for path, rows in () if dry_run else missing.items():
+                for part in batches(rows):
+                    self._end(path, part)
+        elif self._lacks_ids:
+            report.remark(
+                "Some rows have no id, so one that is edited beyond recognition is added anew. Name an id with "
+                "--column id=NAME, or pass --replace to end what the source no longer has."
+            )
+        if count and not (replace or report.problems or self._source.is_part):
+            report.remark(f"No longer in the source, but kept: {count:,}. --replace ends them.")
+
+    def _end(self, path: str, rows: Sequence[Row]) -> None:
+        with self._engine.ledger.write(self._actor) as transaction:
+            if transaction.reopen(space_id := rows[0].space_id):
+                latest = transaction.latest(space_id, [row.id for row in rows]).values()
+                for row in (current := [row for row in latest if row.state == "current"]):
+                    self._engine.writer.end(transaction, row, transaction.now, REPLACED)
+                transaction.log(REPLACED, path, [row.id for row in current])
 
     def _take(self, batch: dict[str, list[Arrival]], *, dry_run: bool) -> None:
         report, ledger = self._report, self._engine.ledger
@@ -107,10 +116,8 @@ class Importer:
             for step in steps:
                 setattr(report, step.fate, getattr(report, step.fate) + 1)
 
-    def _batches(self) -> Generator[dict[str, list[Arrival]], None, None]:
-        batch: dict[str, list[Arrival]] = defaultdict(list)
-        count = size = 0
-        unowned = False
+    def _arrivals(self, *, replace: bool) -> Generator[Arrival, None, None]:
+        unowned = admitted = False
         with closing(Arrivals(self._source.name, self._placement)) as arrivals, closing(self._source.read()) as entries:
             for found in entries:
                 if isinstance(found, Problem):
@@ -124,17 +131,23 @@ class Importer:
                     unowned |= isinstance(error, MissingUserError)
                     self._report.problems.append(Problem(found[0], str(error)))
                     continue
+                admitted = True
                 if arrival is None:
                     self._report.unchanged += 1
-                    continue
-                batch[arrival.space].append(arrival)
-                count, size = count + 1, size + sum(len(row.text) + len(row.metadata) for row in arrival.rows)
-                if count % _BATCH_ROWS == 0 or size >= _BATCH_CHARACTERS:
-                    yield batch
-                    batch, size = defaultdict(list), 0
-        if unowned and not count:
+                elif arrival.identity != "global":
+                    self._lacks_ids |= arrival.identity == "content"
+                    if arrival.space not in self._earlier:
+                        self._earlier[arrival.space] = Earlier(self._engine.ledger, arrival.space, arrivals.tag)
+                    if placed := self._earlier[arrival.space].place(arrival):
+                        yield placed
+                elif replace:
+                    raise UsageError(f"--replace cannot be used: the id at {found[0]} is not tied to one source.")
+                else:
+                    yield arrival
+        if unowned and not admitted:
             raise MissingUserError("The source names no user. Say whose it is with --user, --team or --tenant (into=).")
-        yield batch
+        for earlier in self._earlier.values():
+            yield from earlier.place_the_rest()
 
     def _plan(self, reader: Reader, path: str, arrivals: Sequence[Arrival]) -> list[Step]:
         space, now = reader.space(path), clock.now()
@@ -148,42 +161,44 @@ class Importer:
         for arrival in arrivals:
             row = arrival.rows[-1]
             if revisions := stored.get(row.id if row.value is None else items.get((row.namespace, row.key), "")):
-                steps.append(Step(_fate(arrival, revisions), arrival, revisions[-1]))
+                fate = fate_of(arrival, revisions)
+                if fate == "updated" and row.text != revisions[-1].text and self._elsewhere(arrival) == "forgotten":
+                    fate = "forgotten"  # it has moved to another id
+                steps.append(Step(fate, arrival, revisions))
             elif row.expired(now) and row.state != "forgotten":
                 steps.append(Step("expired", arrival))
             else:
-                fate = self._elsewhere(reader, path, arrival) or "added"
+                fate = self._elsewhere(arrival) or "added"
                 steps.append(Step(fate, arrival, needs_id=row.id in stored or (not row.kind and row.id == row.key)))
                 stored.setdefault(row.id, [])
         return steps
 
-    def _elsewhere(self, reader: Reader, path: str, arrival: Arrival) -> Fate | None:
+    def _elsewhere(self, arrival: Arrival) -> Fate | None:
         """Whether a copy of the source under another name has brought this record, or its text was forgotten."""
         if arrival.identity == "global":
             return None
-        if path not in self._earlier:
-            known = self._earlier[path] = {}
-            if space := reader.space(path):
-                imported = (records.c.space_id == space.id, records.c.cause == CAUSE)
-                for row in self._engine.ledger.scan(*imported, by=records.c.created_at):
-                    if row.state == "forgotten":
-                        known[hash(row.text)] = "forgotten"
-                    known[hash((row.key[:OWN_PART], row.text, row.metadata))] = "unchanged"
-        row, known = arrival.rows[-1], self._earlier[path]
-        return known.get(hash(row.text)) or known.get(hash((row.key[:OWN_PART], row.text, row.metadata)))
+        row, earlier = arrival.rows[-1], self._earlier[arrival.space]
+        return "forgotten" if earlier.was_forgotten(row) else "unchanged" if earlier.came_from_a_copy(row) else None
 
     def _apply(self, transaction: Transaction, path: str, space_id: int, steps: Sequence[Step]) -> None:
         writer = self._engine.writer
         new = [item for step in steps if step.fate == "added" and not step.needs_id for item in step.arrival.drafts]
+        changed = []
+        for fate, arrival, revisions, _ in steps:
+            if fate == "updated" and brings_history(arrival, revisions):
+                transaction.remove(space_id, [row.pk for row in revisions])
+                kept = {name: getattr(revisions[-1], name) for name in _PLACE}
+                new += [Draft(row._replace(**kept), parts) for row, parts in arrival.drafts]
+            elif fate == "updated":
+                changed.append((arrival, revisions[-1]))
         if written := writer.insert(transaction, space_id, [item for item in new if not _unnumbered(item.row)]):
             transaction.log(CAUSE, path, list({row.id for row in written}))
         if turns := [item for item in new if _unnumbered(item.row)]:
             self._engine.turns.save(transaction, path, turns)
-        changed = [(arrival, here) for fate, arrival, here, _ in steps if fate == "updated" and here]
         latest = [step.arrival.drafts[-1] for step in steps if step.fate == "added" and step.needs_id]
         for arrival, here in changed:
             row = arrival.rows[-1]
-            if not _same(here, row):
+            if not same(here, row) or (here.end_cause == REPLACED and row.state == "current"):
                 *between, last = _successors(arrival.drafts, here, transaction.now)
                 for item in between:
                     writer.save(transaction, [item], action=CAUSE)
@@ -193,6 +208,16 @@ class Importer:
         writer.save(transaction, latest, action=CAUSE)
         if gone := [here.id for arrival, here in changed if arrival.rows[-1].state == "forgotten"]:
             forget(transaction, space_id, gone, CAUSE)
+
+
+def _next_batch(arrivals: Iterator[Arrival]) -> dict[str, list[Arrival]]:
+    batch: dict[str, list[Arrival]] = defaultdict(list)
+    size = 0
+    for arrival in islice(arrivals, _BATCH_ROWS):
+        batch[arrival.space].append(arrival)
+        if (size := size + sum(len(row.text) + len(row.metadata) for row in arrival.rows)) >= _BATCH_CHARACTERS:
+            break
+    return batch
 
 
 def _item_ids(reader: Reader, rows: Sequence[Row]) -> dict[tuple[str, str], str]:
@@ -216,7 +241,7 @@ def _successors(drafts: Sequence[Draft], here: Row, now: int) -> Iterator[Draft]
     for row, parts in (*(item for item in earlier if item.row.updated_at > here.updated_at), last):
         if row.valid_from <= here.valid_from:  # the source dates the memory, and not its change
             row = row._replace(valid_from=row.updated_at if row.updated_at > here.valid_from else now)
-        kept = {name: getattr(here, name) for name in ("namespace", "key", "kind", "layer", "seq")}
+        kept = {name: getattr(here, name) for name in _PLACE}
         if row.state == "forgotten" or row.revision < last.row.revision:
             kept |= {"state": "current", "ended_at": None, "end_cause": None}
         yield Draft(row._replace(origin=row.origin or here.origin, **kept), parts)

@@ -24,7 +24,8 @@ def read(path: Path, options: Options) -> Found[Entry]:
         lists = [name for name, value in sample[0].items() if isinstance(value, list)]
         if len(sample) == 1 and lists and "text" not in columns.match(tuple(names)):
             raise UsageError(f"Name the list that holds the records, as --table {lists[0]}.")
-        columns.require(names)
+        if not all(map(native.claims, sample)):
+            columns.require(names)
 
     def entries(record: dict[str, Any]) -> Iterator[Entry]:
         yield native.entry(record) if native.claims(record) else columns.entry(record)

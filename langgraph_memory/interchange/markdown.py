@@ -11,7 +11,7 @@ import yaml
 from langgraph_memory.errors import UsageError
 from langgraph_memory.interchange import flat
 from langgraph_memory.interchange.columns import Columns
-from langgraph_memory.interchange.entries import Entry, Found, convert
+from langgraph_memory.interchange.entries import Entry, Found, Unreadable, convert
 from langgraph_memory.interchange.files import check_text_file, create_text, open_text
 from langgraph_memory.interchange.options import Options
 from langgraph_memory.limits import MAX_JSON, check_size
@@ -23,6 +23,7 @@ SUFFIXES = (".md", ".markdown")
 _FRONT = re.compile(r"\s*---[ \t]*(?:\r\n?|\n)(.*?)(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)", re.DOTALL)
 _FIELD = re.compile(r"""(?:\A|[\r\n])\s*[\w"'{][^\r\n:]*:""")
 _HEADING = re.compile(r"#[ \t]+(.+)")
+_MOST_LISTED = 10
 _MOST_ALIASES = 20  # each may double the size of what the next one stands for
 _SCALARS = {
     "null": "~|null|Null|NULL|",
@@ -60,16 +61,30 @@ def read(path: Path, options: Options) -> Found[Entry]:
                 fields["title"] = heading[1].strip() if (heading := _HEADING.match(body)) else file.stem
         yield columns.entry(fields, id=file.relative_to(folder).as_posix(), text=body if body.strip() else None)
 
-    return convert(((file.relative_to(folder).as_posix(), file) for file in _files(path)), entries)
+    return convert(((file.relative_to(folder).as_posix(), file) for file in _files(path, options)), entries)
 
 
-def _files(path: Path) -> Iterator[Path]:
+def _files(path: Path, options: Options) -> Iterator[Path]:
     """Hidden folders hold an editor's settings and its bin."""
     if not path.is_dir():
         yield path
+        return
+    count, others = 0, []
     for folder, children, names in os.walk(path):
         children[:] = sorted(name for name in children if not name.startswith("."))
-        yield from (Path(folder, n) for n in sorted(names) if n.lower().endswith(SUFFIXES) and not n.startswith("."))
+        for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
+            if file.suffix.lower() in SUFFIXES:
+                count += 1
+                yield file
+            else:
+                others.append(file.relative_to(path).as_posix())
+    more = len(others) - _MOST_LISTED
+    listed = ", ".join(others[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
+    if not count:
+        held = f"It holds {listed}. Import each file by itself." if others else "It is empty."
+        raise Unreadable(f"A folder is read as Markdown, and {path} has no .md file. {held}")
+    if others:
+        options.remark(f"Not Markdown, so not read: {listed}.")
 
 
 def _split(text: str) -> tuple[dict[str, Any], str]:

@@ -25,13 +25,14 @@ from langgraph_memory.interchange.entries import (
 )
 from langgraph_memory.interchange.json_records import records
 from langgraph_memory.interchange.options import Options
+from langgraph_memory.interchange.report import Problem
 from langgraph_memory.interchange.sqlite_table import column_names, connect
 from langgraph_memory.limits import check_text
 from langgraph_memory.storage.rows import Row
 
-# mem0 finds a user's memories whatever their agent and run, so these are metadata here and not layers.
 _KEPT = ("agent_id", "run_id", "app_id", "actor_id", "role", "attributed_to", "categories")
 _EVENTS = "SELECT memory_id, event, new_memory, created_at, updated_at FROM history ORDER BY rowid"
+_NOT_DUMPED = "SELECT id, event, max(rowid) FROM events WHERE id NOT IN (SELECT id FROM dumped) GROUP BY id"
 
 
 def claims(record: dict[str, Any]) -> bool:
@@ -48,9 +49,11 @@ def read(path: Path, options: Options) -> Found[Entry]:
     with _history(Path(options.history).expanduser() if options.history else None) as history:
 
         def entries(record: dict[str, Any]) -> Iterator[Entry]:
+            key = key_of(record.get("id"), "mem0")
+            history.execute("INSERT INTO dumped VALUES (?)", [str(record["id"])])
             ends = dates.stamp(last_day := record.get("expiration_date"))
             row = note(
-                key_of(record.get("id"), "mem0"),
+                key,
                 record.get("memory"),
                 present(record, *_KEPT) | as_object("metadata", record.get("metadata")),
                 kind=options.kind or "factual",
@@ -58,9 +61,23 @@ def read(path: Path, options: Options) -> Found[Entry]:
                 updated=dates.stamp(record.get("updated_at")),
                 expires_at=ends and ends + clock.DAY * (len(str(last_day)) == len("2026-05-01")),
             )
-            yield Entry(owner_of(user_id=record.get("user_id")), _revisions(row, _events(history, record["id"]), dates))
+            yield Entry(_owner(record), _revisions(row, _events(history, record["id"]), dates))
 
         yield from convert(records(path, options), entries)
+        if lacking := [id for id, event, _ in history.execute(_NOT_DUMPED) if event != "DELETE"]:
+            yield Problem(
+                path.name,
+                f"It lacks {len(lacking):,} of the live memories in the history, such as {lacking[0]}. get_all() gives "
+                "20 of one user or agent: call it for each, with a larger top_k and show_expired=True.",
+            )
+
+
+def _owner(record: dict[str, Any]) -> Owner:
+    """mem0 finds a user's memories whatever their agent and run, so those are layers only where there is no user."""
+    if (user := record.get("user_id")) not in (None, ""):
+        return owner_of(user_id=user)
+    agent = record.get("agent_id")
+    return owner_of(agent_id=agent) if agent else owner_of(thread_id=record.get("run_id"))
 
 
 def read_database(path: Path, options: Options) -> Found[Entry]:
@@ -93,6 +110,7 @@ def _history(path: Path | None) -> Iterator[sqlite3.Connection]:
     """A temporary copy of the events, with the index by memory that mem0's table lacks."""
     with closing(sqlite3.connect("")) as copy:
         copy.executescript("CREATE TABLE events (id, event, text, created, updated); CREATE INDEX i ON events (id)")
+        copy.execute("CREATE TABLE dumped (id)")
         if path:
             with connect(path) as database:
                 copy.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", database.execute(_EVENTS))

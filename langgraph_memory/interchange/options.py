@@ -1,6 +1,6 @@
 """How a source is to be read."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Literal
@@ -24,3 +24,5 @@ class Options:
     history: str | PathLike[str] | None = None
     namespace: str | None = None
     threads: Collection[str] | None = None
+    remark: Callable[[str], None] = lambda _: None
+    """Takes what the report should say about how the source was read."""

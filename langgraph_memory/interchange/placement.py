@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import cached_property, lru_cache
 
 from langgraph_memory.errors import MissingUserError, UsageError
-from langgraph_memory.interchange.entries import Entry, Found, Owner, Unreadable
+from langgraph_memory.interchange.entries import Entry, Found, Owner
 from langgraph_memory.scopes import Scope, check_id
 
 
@@ -38,6 +38,8 @@ class Placement:
             if not (tenant or team or user):
                 raise MissingUserError("It names no user. Say whose it is with --user, --team or --tenant.")
             return Scope(tenant, team, user, *((agent, thread) if user else ()))
+        if (agent or thread) and not (user or into.user_id):
+            raise UsageError("It belongs to one agent or run, and names no user. Say whose it is with --user.")
         here = (tenant or into.tenant_id, team, user) == (into.tenant_id, into.team_id, into.user_id)
         if not (user or team) and tenant in (None, into.tenant_id):
             here = True
@@ -48,9 +50,9 @@ class Placement:
             layer = (into.agent_id or agent, into.thread_id or thread) if into.user_id else ()
             return Scope(into.tenant_id, into.team_id, into.user_id, *layer)
         if into.team_id and user and takes_over:
-            raise Unreadable(
-                "The source holds the memories of several users, which the whole team would see. Leave out --team to "
-                "keep each user's own, or publish a table's rows, as in --column author=user_id."
+            raise UsageError(
+                f"It is the own memory of user {user!r}, which the whole team would see. Pass --keep-users to give it "
+                "to that user, or publish it from a table or Markdown with --column author=user_id."
             )
         if tenant and into.tenant_id not in (None, tenant) and not self._has_one_owner:
             raise UsageError(f"It belongs to tenant {tenant!r}. Leave out --tenant to keep each record's own.")

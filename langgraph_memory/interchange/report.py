@@ -31,15 +31,24 @@ class ImportReport:
     forgotten: int = 0
     """Left out, because the memory was forgotten here."""
     expired: int = 0
+    ended: int = 0
+    """With `replace`: the memories that the source no longer has."""
+    remarks: list[str] = field(default_factory=list)
+    """How the source was read, and what of it was passed over."""
     problems: list[Problem] = field(default_factory=list)
     scopes: Counter[Scope] = field(default_factory=Counter)
     """How many records belong to each user, team and tenant."""
+
+    def remark(self, text: str) -> None:
+        if text not in self.remarks:
+            self.remarks.append(text)
 
     def __str__(self) -> str:
         rare = {
             "edited here since": self.edited,
             "forgotten here": self.forgotten,
             "expired": self.expired,
+            "ended": self.ended,
             "bad": len(self.problems),
         }
         counts = {"added": self.added, "updated": self.updated, "unchanged": self.unchanged}

@@ -56,6 +56,8 @@ class Source(NamedTuple):
     name: str
     """Tells its ids from the same ids in another source."""
     read: Callable[[], Found[Entry]]
+    is_part: bool = False
+    """Whether it is only a part of what has that name, as one Markdown file is of its folder."""
 
 
 def open_source(source: Any, format: str | None, options: Options, *, has_target: bool) -> Source:
@@ -94,7 +96,7 @@ def _open_file(path: Path, format: str | None, options: Options) -> Source:
     if options.query or (options.history and format != "mem0"):
         raise UsageError(f"{path.name} is {format}. A query is for SQLite, and a history for mem0's JSON.")
     name = str(path.parent) if format == "markdown" else f"{path}#{options.table or ''}"
-    return Source(format, name, partial(_READERS[format], path, options))
+    return Source(format, name, partial(_READERS[format], path, options), is_part=format == "markdown")
 
 
 def _detect(path: Path, options: Options) -> str:

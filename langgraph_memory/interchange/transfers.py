@@ -47,6 +47,7 @@ class Transfers:
         *,
         format: str | None = None,
         dry_run: bool = False,
+        replace: bool = False,
         users: Mapping[str, str] | None = None,
         keep_users: bool = False,
         source_name: str | None = None,
@@ -70,6 +71,7 @@ class Transfers:
             source: A file, a folder of Markdown, a LangGraph store or a checkpointer.
             into: Takes the records that name no owner, or all if they have one and the same. Others keep their own.
             format: Needed only where the file does not show it.
+            replace: Also end the memories that this source brought before and no longer has. Their history stays.
             users: New ids for the source's user ids.
             keep_users: `into` takes only the records that name no owner, even if the rest all have the same.
             source_name: What tells this source's ids from another's. The default is its path.
@@ -91,15 +93,30 @@ class Transfers:
 
         scope = None if into is None else _scope(into)
         kind = None if kind is None else check_kind(kind)
+        report = ImportReport("")
         options = Options(
-            kind, columns or {}, table, query, encoding, date_order, timezone, history, namespace, threads
+            kind,
+            columns or {},
+            table,
+            query,
+            encoding,
+            date_order,
+            timezone,
+            history,
+            namespace,
+            threads,
+            report.remark,
         )
         with _file_errors(f"read {source}"):
             opened = open_source(source, format, options, has_target=scope is not None)
             opened = opened._replace(name=source_name or opened.name)
+            if replace and opened.is_part:
+                raise UsageError("A Markdown file's source is its folder. Name the folder to replace what it brought.")
+            report.format = opened.format
             placement = Placement(scope, users or {}, opened.read, keep_users=keep_users)
-            importer = Importer(self._engine, opened, placement, (scope and scope.user_id) or "app")
-            return importer.run(dry_run=dry_run, progress=progress)
+            importer = Importer(self._engine, opened, placement, (scope and scope.user_id) or "app", report)
+            importer.run(dry_run=dry_run, replace=replace, progress=progress)
+        return report
 
     def export(
         self, handle: Handle, target: str | PathLike[str], *, format: str | None = None, structured: bool = False

@@ -32,16 +32,17 @@ TALKS = {
 
 @pytest.mark.parametrize("language", TALKS)
 def test_separate_processes_remember(cli, spawn, store, monkeypatch, language):
-    """With the local embedder, among 500 unrelated memories, a third process recalls what two others were told."""
+    """With the local embedder, among 500 unrelated memories, a new process recalls what two earlier chats were told."""
     *facts, question = TALKS[language]
     pattern, *parts = UNRELATED[language]
     with Memory(store) as memory:
         namespace, notes = memory.for_user("u1").namespace(), (pattern.format(*words) for words in product(*parts))
         memory.store.batch([PutOp(namespace, str(key), {"text": text}) for key, text in enumerate(notes)])
         assert len(memory.for_user("u1").list()) == 500
-    for message in (*facts, question):
-        output, errors = (process := spawn("chat", "--user", "u1")).communicate(message.encode())
-        assert process.returncode == 0, errors
+    for fact in facts:
+        cli("chat", "--user", "u1", input=fact)
+    output, errors = (process := spawn("chat", "--user", "u1")).communicate(question.encode())
+    assert process.returncode == 0, errors
     assert all(fact in output.decode() for fact in facts)
 
     stranger = cli("chat", "--user", "u2", input=question).stdout

@@ -112,7 +112,7 @@ def test_erase_asks_first(cli, store):
 def test_the_owner_is_never_guessed(cli, monkeypatch):
     """An empty --user does not widen to the tenant, and --team never means the default user."""
     monkeypatch.setenv("LANGGRAPH_MEMORY_USER", "ana")
-    cli("add", "Keeps bees", "--tenant", "acme")
+    cli("add", "Keeps bees", "--tenant", "acme", *ANA)
     cli("add", "Stand-up is at ten", "--tenant", "acme", "--team", "db")
     cli("erase", "--yes", "--tenant", "acme", "--user", "", code=2)
     cli("erase", "--yes", "--tenant", "acme", "--team", "", code=2)
@@ -120,6 +120,36 @@ def test_the_owner_is_never_guessed(cli, monkeypatch):
     cli("erase", "--yes", "--tenant", "acme", "--team", "db")
     assert cli.texts("list", "--tenant", "acme", *ANA) == ["Keeps bees"]
     assert cli.json("list", "--tenant", "acme", "--team", "db") == []
+
+
+def test_the_default_user_never_narrows_what_was_typed(cli, monkeypatch, tmp_path):
+    """--tenant alone is refused while the variable is set, and what deletes takes no user from it."""
+    cli("add", "Keeps bees", "--tenant", "acme", *ANA)
+    monkeypatch.setenv("LANGGRAPH_MEMORY_USER", "ana")
+    for call in (["erase", "--yes"], ["export", str(tmp_path / "a.csv")], ["push"], ["prune"], ["audit"], ["add", "x"]):
+        assert "LANGGRAPH_MEMORY_USER is set" in cli(*call, "--tenant", "acme", code=2).stderr
+    for call in (["erase", "--yes"], ["prune"]):
+        assert "does not take its user" in cli(*call, code=2).stderr
+    assert cli.texts("search", "bees", "--tenant", "acme") == ["Keeps bees"]
+
+
+@pytest.mark.parametrize("command", ["erase", "export"])
+def test_a_data_request_that_finds_nothing_fails(cli, tmp_path, command):
+    """It names the tenants that have the id, and names the others also when it succeeds."""
+    call = (command, "--yes" if command == "erase" else str(tmp_path / "ana.jsonl"))
+    for tenant in ("acme", "zeta"):
+        cli("add", "Keeps bees", "--tenant", tenant, *ANA)
+    result = cli(*call, *ANA, code=2)
+    assert (result.stdout, "No memories of user 'ana' were found" in result.stderr) == ("", True)
+    assert "tenant 'acme', user 'ana'; tenant 'zeta', user 'ana'" in result.stderr
+    assert ": tenant 'zeta', user 'ana'." in cli(*call, *ANA, "--tenant", "acme").stderr
+    assert "tenant" not in cli(*call, *BEN, code=2).stderr
+
+
+def test_a_hit_shows_its_title(cli):
+    """An answer makes no sense without its question."""
+    cli("add", "Yes.", *ANA, "--metadata", '{"title": "May I work from home?"}')
+    assert "May I work from home? | Yes." in cli("search", "home", *ANA).stdout
 
 
 def test_an_empty_default_user_does_not_widen(cli, monkeypatch):

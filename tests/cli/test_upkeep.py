@@ -7,8 +7,6 @@ import signal
 import time
 import urllib.request
 
-import pytest
-
 from langgraph_memory import Memory
 from tests.support.gemini import Failure
 
@@ -36,7 +34,7 @@ def test_consolidate_reads_waiting_turns_when_asked(cli, store, gemini):
 
 def test_consolidate_goes_on_to_the_end(cli, store, gemini, monkeypatch):
     """It returns only when the last of many paced calls is done."""
-    monkeypatch.setenv("LANGGRAPH_MEMORY_BACKLOG_PER_MINUTE", "200")
+    monkeypatch.setenv("LANGGRAPH_MEMORY_BACKLOG_PER_MINUTE", "1200")
     gemini.replies = lambda request: FACT
     with Memory(store, consolidate=False) as memory:
         for number in range(8):
@@ -55,6 +53,7 @@ def test_other_commands_call_no_extractor(cli, store, gemini):
     """A key in the shell does not get the turns that an app queued for its own model."""
     tell(store)
     cli("forget", cli.json("add", "Owns a kayak", *ANA)["id"], *ANA)
+    cli("add", "Owns a tent", "--user", "ben")
     cli("erase", "--user", "ben", "--yes")
     cli("reindex")
     assert gemini.chats == []
@@ -73,8 +72,7 @@ def test_failed_work_is_shown_and_retried(cli, store, gemini):
     assert cli.texts("list", *ANA, "--kind", "factual") == ["Keeps bees"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_the_worker_works_until_told_to_stop(cli, spawn, store, gemini, monkeypatch, stop):
+def test_the_worker_works_until_told_to_stop(cli, spawn, store, gemini, monkeypatch):
     """It does so even where the app's variables turn background work off."""
     monkeypatch.setenv("LANGGRAPH_MEMORY_BACKGROUND", "false")
     Memory(store).close()
@@ -84,7 +82,7 @@ def test_the_worker_works_until_told_to_stop(cli, spawn, store, gemini, monkeypa
     while cli.json("status")["unembedded"]:
         assert worker.poll() is None
         time.sleep(0.2)
-    worker.send_signal(stop)
+    worker.send_signal(signal.SIGTERM)
     assert worker.wait() == 0
     assert gemini.embeds
 

@@ -4,7 +4,7 @@ import gc
 
 import pytest
 
-from langgraph_memory import MissingUserError, Scope, UsageError
+from langgraph_memory import MissingUserError, Scope
 from langgraph_memory.interchange import importer
 from langgraph_memory.testing import ScriptedChatModel
 from tests.support.backends import backend  # noqa: F401
@@ -119,8 +119,7 @@ def test_namesakes_in_two_tenants_stay_apart(memory, save, texts):
 def test_a_team_gets_several_users_rows_only_on_request(memory, save):
     """Private memories are not published by accident. Published ones name their author."""
     team, path = memory.for_team("eng"), save("a.csv", TWO_USERS)
-    with pytest.raises(UsageError, match="author=user_id"):
-        memory.import_from(path, team)
+    assert ["author=user_id" in problem.cause for problem in memory.import_from(path, team).problems] == [True, True]
     assert memory.scopes() == []
     memory.import_from(path, team, columns={"author": "user_id"})
     assert sorted(record.author for record in team.list()) == ["ana", "ben"]

@@ -22,14 +22,18 @@ def cli(tmp_path, gemini):
 
 def test_import_reports_and_embeds(cli, save, tmp_path):
     """Bad rows are listed and set the exit status, and the good ones are embedded before the command ends."""
-    path = save("a.csv", "no,答え\n1,索引を張る\n2,\n", "cp932")
+    path = save("a.csv", "no,要点\n1,索引を張る\n2,\n", "cp932")
     cli("import", save("b.csv", "text\nOne\n"), "--user", "mio", "--dry-run")
     assert not (tmp_path / "s").exists()
     assert "--encoding" in cli("import", path, "--user", "mio", code=2).stderr
-    options = ["--user", "mio", "--encoding", "cp932", "--column", "text=答え"]
+    options = ["--user", "mio", "--encoding", "cp932", "--column", "text=要点"]
     assert json.loads(cli("import", path, *options, "--dry-run", "--json", code=1).stdout)["added"] == 1
     result = cli("import", path, *options, code=1)
-    assert result.stdout == "Imported csv: 1 added, 0 updated, 0 unchanged, 1 bad.\n  user mio: 1 record\n"
+    assert result.stdout.splitlines()[:3] == [
+        "Imported csv: 1 added, 0 updated, 0 unchanged, 1 bad.",
+        "  user 'mio': 1 record",
+        "Read '要点' as text. Kept as metadata: 'no'.",
+    ]
     assert "line 3: The text is empty." in result.stderr
     assert json.loads(cli("status", "--json").stdout)["unembedded"] == 0
 
@@ -38,8 +42,8 @@ def test_only_a_user_that_was_typed_takes_over_a_file(cli, save, monkeypatch):
     """The default user from the environment does not receive another person's memories."""
     monkeypatch.setenv("LANGGRAPH_MEMORY_USER", "mio")
     path = save("a.csv", "text,user_id\nLikes tea,ana\n")
-    assert "user ana: 1" in cli("import", path, "--dry-run").stdout
-    assert "user mio: 1" in cli("import", path, "--dry-run", "--user", "mio").stdout
+    assert "user 'ana': 1" in cli("import", path, "--dry-run").stdout
+    assert "user 'mio': 1" in cli("import", path, "--dry-run", "--user", "mio").stdout
 
 
 def test_import_says_when_embedding_fails(cli, save, monkeypatch):

@@ -117,6 +117,21 @@ def test_csv_runs_no_formula_and_reads_back(memory, other, tmp_path):
     check()
 
 
+def test_an_altered_csv_export_is_no_plain_table(memory, user, tmp_path, save):
+    """Respelt headers are read as ours, and a renamed header or an unknown kind is named."""
+    user.add("=One")
+    memory.export(user, path := tmp_path / "a.csv")
+    text = path.read_text(encoding="utf-8-sig")
+    respelt = text.replace('"updated_at"', '"Updated At"').replace('"kind"', '"KIND"')
+    assert str(memory.import_from(save("b.csv", respelt), user)) == "0 added, 0 updated, 1 unchanged"
+    for name in ("kind", "form", "user_id"):
+        with pytest.raises(UsageError, match=f"lacks the columns {name}"):
+            memory.import_from(save("b.csv", text.replace(f'"{name}"', '"other"')), user)
+    (problem,) = memory.import_from(save("b.csv", text.replace('"factual"', '"fact"')), user).problems
+    assert (problem.where, "'fact'" in problem.cause, len(user.list())) == ("line 2", True, 1)
+    assert memory.import_from(save("b.csv", text + ",Added by hand\n"), user).added == 1
+
+
 def test_a_failed_export_leaves_the_old_file(memory, user, save, monkeypatch):
     """The target is replaced only by a whole export."""
     user.add("One")

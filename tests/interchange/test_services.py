@@ -83,6 +83,37 @@ def test_mem0_with_its_history(memory, user, save, database, texts):
     assert memory.import_from(path, history=history).unchanged == 2
 
 
+def test_a_partial_mem0_dump_is_reported(memory, save, database):
+    """A memory that lives on in the history and is not in the JSON is a problem. A deleted one is not."""
+    history = database(HISTORY, history=EVENTS)
+    assert memory.import_from(save("all.json", MEM0), history=history).problems == []
+    (problem,) = memory.import_from(save("part.json", MEM0[1:]), history=history).problems
+    assert f"lacks 1 of the live memories in the history, such as {HOME}" in problem.cause
+
+
+def test_mem0_history_may_come_later(memory, user, save, database):
+    """The earlier texts are put before the one that the store has, once."""
+    path, history = save("all.json", MEM0), database(HISTORY, history=EVENTS)
+    memory.import_from(path)
+    memory.flush()
+    assert [memory.import_from(path, history=history).updated for _ in range(2)] == [1, 0]
+    assert [event.text for event in user.history(HOME)] == ["Lives in Nara", "Lives in Kobe"]
+    assert [record.text for record in user.search("lives", as_of="2026-05-15")] == ["Lives in Nara"]
+    assert [record.text for record in user.search("lives")] == ["Lives in Kobe"]
+    assert memory.flush() == memory.doctor() == []
+
+
+@pytest.mark.parametrize(("field", "layer"), [("agent_id", "agent_id"), ("run_id", "thread_id")])
+def test_a_mem0_record_of_no_user_keeps_its_layer(memory, user, save, field, layer):
+    """It becomes neither a fact about the user nor a notice to a whole team or tenant."""
+    path = save("all.json", [{"id": TEA, "memory": "Quotes in euros", "hash": "", field: "x"}])
+    for shared in (memory.for_tenant("acme"), memory.for_team("eng")):
+        assert "--user" in memory.import_from(path, shared).problems[0].cause
+    assert memory.scopes() == []
+    memory.import_from(path, user)
+    assert (user.list(), len(memory.for_user("mio", **{layer: "x"}).list())) == ([], 1)
+
+
 def test_mem0_history_alone(memory, user, database, texts):
     """A deleted memory comes as forgotten. A history of several users is refused, as it cannot be told apart."""
     memory.import_from(database(HISTORY, history=EVENTS), user)

@@ -68,12 +68,12 @@ def test_bad_rows_are_named(memory, user, save, texts):
 
 def test_column_mapping(memory, user, save):
     """Unknown columns are listed, a mapped one is used, and the rest is metadata."""
-    path = save("a.csv", "answer,area,floor\nUse the stairs,note,09\n")
-    with pytest.raises(UsageError, match=r"--column text=NAME.*'answer', 'area'"):
+    path = save("a.csv", "advice,area,floor\nUse the stairs,note,09\n")
+    with pytest.raises(UsageError, match=r"--column text=NAME.*'advice', 'area'"):
         memory.import_from(path, user)
     with pytest.raises(UsageError, match="no column 'zone'"):
-        memory.import_from(path, user, columns={"text": "answer", "topic": "zone"})
-    memory.import_from(path, user, columns={"text": "answer", "topic": "area"}, kind="factual")
+        memory.import_from(path, user, columns={"text": "advice", "topic": "zone"})
+    memory.import_from(path, user, columns={"text": "advice", "topic": "area"}, kind="factual")
     assert [(r.text, r.kind, r.metadata) for r in user.list()] == [
         ("Use the stairs", "factual", {"topic": "note", "floor": "09"})
     ]
@@ -206,6 +206,28 @@ def test_markdown_folder(memory, user, save, tmp_path):
     }
     assert [problem.where for problem in report.problems] == ["bad.md", "link.md"]
     assert "line 2" in report.problems[0].cause
+
+
+def test_a_folder_names_what_it_passes_over(memory, user, save, tmp_path):
+    """Other files are mentioned, and a folder with nothing else is an error."""
+    save("v/wifi.txt", "aoba")
+    save("v/sub/a.json", "{}")
+    with pytest.raises(UsageError, match=r"no \.md file. It holds wifi.txt, sub/a.json"):
+        memory.import_from(tmp_path / "v", user)
+    save("v/a.md", "Text")
+    assert memory.import_from(tmp_path / "v", user).remarks == ["Not Markdown, so not read: wifi.txt, sub/a.json."]
+
+
+def test_one_personal_note_does_not_block_a_teams_folder(memory, save, texts):
+    """It is named and left out, and both fixes that the message offers work."""
+    save("v/a.md", "For all")
+    folder, team = save("v/b.md", "---\nuser: sato\n---\nDay one").parent, memory.for_team("eng")
+    (problem,) = memory.import_from(folder, team).problems
+    assert (problem.where, "'sato'" in problem.cause, texts(team)) == ("b.md", True, ["For all"])
+    assert memory.import_from(folder, team, keep_users=True).problems == []
+    assert (texts(team), texts(memory.for_user("sato"))) == (["For all"], ["Day one"])
+    assert memory.import_from(folder, team, columns={"author": "user_id"}).problems == []
+    assert {record.text: record.author for record in team.list()} == {"For all": None, "Day one": "sato"}
 
 
 @pytest.mark.parametrize(
