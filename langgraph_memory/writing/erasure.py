@@ -13,7 +13,7 @@ from langgraph_memory.storage.rows import INDEXED, UNINDEXED, Space
 from langgraph_memory.storage.schema import answers, audit, jobs, passages, postings, readers, records, spaces, threads
 from langgraph_memory.storage.threads import AFRESH, belonging_to
 from langgraph_memory.writing import retention
-from langgraph_memory.writing.forgetting import hide_from_readers
+from langgraph_memory.writing.forgetting import hide_from_readers, hide_replies
 
 
 class Transcripts(Protocol):
@@ -38,6 +38,8 @@ class Eraser:
             copies = _copies_of(scope, doomed)
             holders = transaction.spaces_where(spaces.c.id.in_(select(records.c.space_id).where(copies)))
             others = [space for space in holders if space.id not in {space.id for space in own}]
+            for space in own if scope.layer else ():  # the user's other threads may have repeated it
+                hide_replies(transaction, space.id, transaction.rows(records.c.space_id == space.id, doomed), "erase")
             count = sum(_expunge(transaction, space, copies) for space in others)
             count += sum(_expunge(transaction, space, doomed) for space in own)
             _end_threads(transaction, belonging_to(scope))

@@ -302,3 +302,12 @@ def test_a_forget_during_a_turn_spares_the_users_news(open_memory):
     tea = memory.for_user("u").add("I like green tea")
     chat(memory, "My passport is K123; I would like you to keep it", "a")
     assert texts(memory) == ["Kept.", "My passport is K123; I would like you to keep it"]
+
+
+def test_erasing_a_thread_hides_the_replies_that_repeated_it_elsewhere(open_memory):
+    """The user's own words in the other thread stay."""
+    memory = open_memory(model=ScriptedChatModel(replies=["Noted.", "Your code is 4471."]), consolidate=False)
+    chat(memory, "My door code is 4471", "a")
+    chat(memory, "What is my door code?", "b")
+    memory.for_user("u", thread_id="a").erase()
+    assert texts(memory) == ["What is my door code?"]

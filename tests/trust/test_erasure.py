@@ -52,7 +52,7 @@ def fill(memory, word, user, **scope):
     handle.forget(handle.add(f"{word} unwanted xylophone").id)
     handle.set_plan(f"{word} plan")
     memory.store.put((*handle.namespace()[:-1], "files"), f"key-{word}", {"body": word * 900})
-    memory.graph().invoke({"messages": f"I keep {word}, 秘密の{word}です"}, thread(user, name, **scope))
+    memory.graph().invoke({"messages": f"I keep {word}, 私の{word}です"}, thread(user, name, **scope))
     return handle
 
 
