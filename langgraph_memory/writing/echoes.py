@@ -19,6 +19,7 @@ from langgraph_memory.writing.ids import summary_id
 
 _WIDE = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 _ASKING = re.compile(r"[?？]|か[。\s]*$|教えて|\b(?:tell|remind|what|where|when|who|which)\b", re.IGNORECASE)
+_ACKNOWLEDGES = re.compile(r"(?:ok|okay|noted|got it|sure|了解です|承知しました|わかりました)\W*", re.IGNORECASE)
 _FEW_IDS = 8
 _SHOWN_FORMS = ("turn", "handoff")
 """Their sources are what the model was shown. Any other record's are the messages that it was drawn from."""
@@ -107,6 +108,8 @@ class Echoes:
 
     def _answers_with(self, reply: Row, originals: Sequence[Row], gists: Sequence[Gist]) -> bool:
         """Whether a reply that was shown the memory may give it in other words: "Will.", or in another language."""
+        if _ACKNOWLEDGES.fullmatch(reply.text):
+            return False
         question = next((turn.text for turn in self._turns(reply, -1) if turn.role == "user"), "")
         # A core fact opens every thread, so having been shown it says nothing.
         matched = (row for row in originals if not row.traits & CORE)
