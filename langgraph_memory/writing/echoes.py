@@ -61,6 +61,11 @@ class Echoes:
             found.update((row.id, row) for row in new)
         return [row for row in found.values() if not (own and row.id in ids)]
 
+    def of_shown(self, rows: Sequence[Row]) -> list[Row]:
+        """The echoes of those rows that the model has been shown in this space, taken as another space's."""
+        used = {source for user in self._users({row.id for row in rows}) for source in user.source_ids}
+        return self.of([row._replace(space_id=-1) for row in rows if row.id in used])
+
     def _latest(self, ids: Iterable[str]) -> list[Row]:
         return list(self._reader.latest(self._space_id, ids).values())
 
@@ -78,7 +83,7 @@ class Echoes:
 
     def _users(self, ids: Collection[str]) -> list[Row]:
         """The rows that have any of these among their sources."""
-        if len(ids) > _FEW_IDS or "_all_links" in vars(self):
+        if not 0 < len(ids) <= _FEW_IDS or "_all_links" in vars(self):
             links = self._all_links
         else:
             links = self._links(

@@ -67,7 +67,7 @@ def hide_from_readers(transaction: Transaction, space_id: int, rows: Sequence[Ro
 
 def hide_replies(transaction: Transaction, space_id: int, rows: Sequence[Row], cause: str) -> None:
     """Forget what the model wrote in a space that repeats these rows. What the user said stays."""
-    echoes = Echoes(transaction, space_id).of([row._replace(space_id=-1) for row in rows if row.form != "summary"])
+    echoes = Echoes(transaction, space_id).of_shown(rows)
     _hide(transaction, space_id, [row for row in echoes if row.role != "user" and row.form not in FACTS], cause)
 
 
