@@ -14,7 +14,7 @@ _WATCHED_THREADS = 100_000
 
 class ThreadGuard:
     def __init__(self, engine: Engine) -> None:
-        self._threads, self._eraser, self._db = engine.threads, engine.eraser, engine.ledger.db
+        self._engine, self._threads = engine, engine.threads  # a checkpointer in use keeps its engine open
         self._erased_when_read: dict[str, int | None] = {}
 
     def check(self, config: RunnableConfig, writing: bool) -> None:
@@ -31,7 +31,7 @@ class ThreadGuard:
             # The run still holds the old transcript, and would write it back.
             raise erased_meanwhile(thread_id)
         if thread and thread.erased:
-            self._eraser.delete_transcripts()
+            self._engine.eraser.delete_transcripts()
         if not writing and in_run and not configurable.get("checkpoint_ns"):
             if len(self._erased_when_read) > _WATCHED_THREADS:
                 self._erased_when_read.clear()
@@ -41,9 +41,8 @@ class ThreadGuard:
         """A copy belongs to the owner of the original, so that nobody else can enter it and erasure reaches it."""
         if (original := self._threads.find(source)) is None:
             return
-        with self._db.write() as connection:
-            connection.execute(
-                self._db.upsert(threads).on_conflict_do_nothing(), original._replace(id=target)._asdict()
-            )
+        db = self._engine.ledger.db
+        with db.write() as connection:
+            connection.execute(db.upsert(threads).on_conflict_do_nothing(), original._replace(id=target)._asdict())
         if (copy := self._threads.find(target)) and copy.owner != original.owner:
             raise AccessError(f"Thread {target!r} belongs to another user. Copy to a new thread id.")
