@@ -12,6 +12,7 @@ import click
 
 from langgraph_memory.cli.options import Target, json_option, owner_options, store_options
 from langgraph_memory.cli.output import counted, fields, note, progress, report, say, say_json, table
+from langgraph_memory.cli.owners import whom
 from langgraph_memory.errors import OperationError
 
 if TYPE_CHECKING:
@@ -113,9 +114,11 @@ def consolidate_command(target: Target, model: str | None, as_json: bool) -> Non
     This sends those turns to the model, at a bounded rate: one user's, or with nobody named, everyone's.
     """
     with target.open(consolidate=True, extractor=model) as memory:
-        turns = memory.consolidate(target.scope_if_named())
+        turns = memory.consolidate(scope := target.scope_if_named())
         check_failures(work_off(memory, "Consolidating", lambda status: status.waiting_turns, turns))
-    report(as_json, {"turns": turns}, f"Consolidated {counted(turns, 'turn')}.")
+    report(
+        as_json, {"turns": turns}, f"Consolidated {counted(turns, 'turn')} of {whom(scope) if scope else 'everyone'}."
+    )
 
 
 @click.command("worker")

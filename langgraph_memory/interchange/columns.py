@@ -124,12 +124,13 @@ class Columns:
                     raise UsageError(f"{error} To keep {names[field]!r} as text, give --column {field}=.") from error
                 metadata[names[field]], stamps[field] = _as_label(fields[field], moment), stamp_of(moment)
         text = _text(fields.get("text", "") if text is None else text)
+        identity: Identity
         if _has_value(id := fields.get("id", id)):
             id = _id(id)
-            key, local = key_of(id), not is_uuid(id)
-            metadata |= {SOURCE_ID: id} if local else {}
+            key, identity = key_of(id), "global" if is_uuid(id) else "local"
+            metadata |= {SOURCE_ID: id} if identity == "local" else {}
         else:
-            key, local = stable_id(text, stamps.get("created_at")), None
+            key, identity = stable_id(text, stamps.get("created_at")), "content"
         kind = fields.get("kind")
         row = note(
             key,
@@ -144,7 +145,6 @@ class Columns:
             else None,
         )
         ids = {field: _id(fields[field]) for field in ("tenant_id", "team_id", "user_id") if field in fields}
-        identity: Identity = "content" if local is None else "local" if local else "global"
         return Entry(owner_of(**ids), [row], identity, clues=self._clues(tuple(record)))
 
     def _labels(self, fields: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:

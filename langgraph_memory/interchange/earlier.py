@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
 
 import orjson
 
+from langgraph_memory.errors import UsageError
 from langgraph_memory.interchange.arrivals import OWN_PART, Arrival
+from langgraph_memory.interchange.dates import Dates
 from langgraph_memory.interchange.entries import CAUSE, REPLACED, SOURCE_ID, Clues
+from langgraph_memory.interchange.options import Options
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.storage.schema import records
@@ -25,6 +27,7 @@ _LIKENESSES = (
 )
 """What two rows share if they are the same row, surest first, and whether their other columns must agree too."""
 _MOST_TRIED = 200
+_DATES = Dates(Options())
 
 
 def _mark(row: Row) -> int:
@@ -113,20 +116,28 @@ class Earlier:
         return arrival.under(key)
 
 
+def _moment(label: object) -> object:
+    """An earlier import may have kept the date's column as it was written."""
+    try:
+        return _DATES.stamp(label) or ""
+    except UsageError:
+        return str(label)
+
+
 class _Likeness:
     def __init__(self, row: Row, clues: Clues) -> None:
         self.id, self._labels = row.id, orjson.loads(row.metadata)
         self._has_id = self._labels.pop(SOURCE_ID, None) is not None
         number, title = self._labels.pop(clues.number, None), str(self._labels.get("title", ""))
-        self._parts: dict[str, Any] = {
+        self._parts: dict[str, object] = {
             "text": row.text,
             "title": title,
-            "date": str(self._labels.get(clues.date, "")),
+            "date": _moment(self._labels.get(clues.date)),
             "number": None if number is None else str(number),
             "question": title if title and clues.question else None,
         }
 
-    def key(self, names: Sequence[str]) -> tuple[str, ...] | None:
+    def key(self, names: Sequence[str]) -> tuple[object, ...] | None:
         parts = tuple(self._parts[name] for name in names)
         return None if None in parts else parts
 

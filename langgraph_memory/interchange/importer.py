@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
-from typing import NamedTuple
 
 from sqlalchemy import select
 
@@ -14,29 +13,19 @@ from langgraph_memory.engine import Engine
 from langgraph_memory.errors import MissingUserError, UsageError
 from langgraph_memory.interchange.arrivals import Arrival, Arrivals
 from langgraph_memory.interchange.earlier import Earlier
-from langgraph_memory.interchange.entries import CAUSE, REPLACED, Unreadable
-from langgraph_memory.interchange.fates import Fate, brings_history, fate_of, same
+from langgraph_memory.interchange.entries import REPLACED, Unreadable
+from langgraph_memory.interchange.fates import Fate, fate_of
 from langgraph_memory.interchange.placement import Placement
 from langgraph_memory.interchange.report import ImportReport, Problem
 from langgraph_memory.interchange.sources import Source
+from langgraph_memory.interchange.steps import Step, apply
 from langgraph_memory.scopes import locate
-from langgraph_memory.storage.ledger import Reader, Transaction, batches
-from langgraph_memory.storage.rows import Draft, Row
+from langgraph_memory.storage.ledger import Reader, batches
+from langgraph_memory.storage.rows import Row
 from langgraph_memory.storage.schema import records
-from langgraph_memory.writing.forgetting import forget
 
-_PLACE = ("namespace", "key", "kind", "layer", "seq")
 _BATCH_ROWS = 2000
 _BATCH_CHARACTERS = 2_000_000
-
-
-class Step(NamedTuple):
-    fate: Fate
-    arrival: Arrival
-    revisions: Sequence[Row] = ()
-    """Those that the store has of it, oldest first."""
-    needs_id: bool = False
-    """Whether the writer has to find it a free id, as it does for a store's items."""
 
 
 @contextmanager
@@ -84,8 +73,8 @@ class Importer:
                     self._end(path, part)
         elif self._lacks_ids:
             report.remark(
-                "Some rows have no id, so one that is edited beyond recognition is added anew. Name an id with "
-                "--column id=NAME, or pass --replace to end what the source no longer has."
+                "Rows with no id are known by their text, question or number. If they have an id, name it with "
+                "--column id=NAME. --replace ends those that the source no longer has."
             )
         if count and not (replace or report.problems or self._source.is_part):
             report.remark(f"No longer in the source, but kept: {count:,}. --replace ends them.")
@@ -109,7 +98,7 @@ class Importer:
                 for space in sorted({arrival.space for arrival in due}):  # one order of locks for all writers
                     space_id = transaction.open(space).id
                     plans[space] = self._plan(transaction, space, batch[space])
-                    self._apply(transaction, space, space_id, plans[space])
+                    apply(self._engine, transaction, space, space_id, plans[space])
         for space, steps in plans.items():
             if scope := locate(space).scope:
                 report.scopes[scope] += len(steps)
@@ -180,35 +169,6 @@ class Importer:
         row, earlier = arrival.rows[-1], self._earlier[arrival.space]
         return "forgotten" if earlier.was_forgotten(row) else "unchanged" if earlier.came_from_a_copy(row) else None
 
-    def _apply(self, transaction: Transaction, path: str, space_id: int, steps: Sequence[Step]) -> None:
-        writer = self._engine.writer
-        new = [item for step in steps if step.fate == "added" and not step.needs_id for item in step.arrival.drafts]
-        changed = []
-        for fate, arrival, revisions, _ in steps:
-            if fate == "updated" and brings_history(arrival, revisions):
-                transaction.remove(space_id, [row.pk for row in revisions])
-                kept = {name: getattr(revisions[-1], name) for name in _PLACE}
-                new += [Draft(row._replace(**kept), parts) for row, parts in arrival.drafts]
-            elif fate == "updated":
-                changed.append((arrival, revisions[-1]))
-        if written := writer.insert(transaction, space_id, [item for item in new if not _unnumbered(item.row)]):
-            transaction.log(CAUSE, path, list({row.id for row in written}))
-        if turns := [item for item in new if _unnumbered(item.row)]:
-            self._engine.turns.save(transaction, path, turns)
-        latest = [step.arrival.drafts[-1] for step in steps if step.fate == "added" and step.needs_id]
-        for arrival, here in changed:
-            row = arrival.rows[-1]
-            if not same(here, row) or (here.end_cause == REPLACED and row.state == "current"):
-                *between, last = _successors(arrival.drafts, here, transaction.now)
-                for item in between:
-                    writer.save(transaction, [item], action=CAUSE)
-                latest.append(last)
-            elif row.state == "superseded":
-                writer.end(transaction, here, row.valid_to or transaction.now, CAUSE)
-        writer.save(transaction, latest, action=CAUSE)
-        if gone := [here.id for arrival, here in changed if arrival.rows[-1].state == "forgotten"]:
-            forget(transaction, space_id, gone, CAUSE)
-
 
 def _next_batch(arrivals: Iterator[Arrival]) -> dict[str, list[Arrival]]:
     batch: dict[str, list[Arrival]] = defaultdict(list)
@@ -229,19 +189,3 @@ def _item_ids(reader: Reader, rows: Sequence[Row]) -> dict[tuple[str, str], str]
             found.where(records.c.namespace.in_({r.namespace for r in part}), records.c.key.in_({r.key for r in part}))
         )
     }
-
-
-def _unnumbered(row: Row) -> bool:
-    return row.form == "turn" and row.seq is None and row.cause == CAUSE
-
-
-def _successors(drafts: Sequence[Draft], here: Row, now: int) -> Iterator[Draft]:
-    """The revisions that the store lacks, made to follow the one it has."""
-    *earlier, last = drafts
-    for row, parts in (*(item for item in earlier if item.row.updated_at > here.updated_at), last):
-        if row.valid_from <= here.valid_from:  # the source dates the memory, and not its change
-            row = row._replace(valid_from=row.updated_at if row.updated_at > here.valid_from else now)
-        kept = {name: getattr(here, name) for name in _PLACE}
-        if row.state == "forgotten" or row.revision < last.row.revision:
-            kept |= {"state": "current", "ended_at": None, "end_cause": None}
-        yield Draft(row._replace(origin=row.origin or here.origin, **kept), parts)

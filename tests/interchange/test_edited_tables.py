@@ -63,6 +63,15 @@ def test_a_corrected_mapping_adds_nothing(memory, user, faq, first):
     assert held(user) == sorted([DEPLOY, HOME, SIDE])
 
 
+def test_a_relabelled_row_keeps_its_date(memory, user, save):
+    """Neither a new number nor mapping its date's column makes it a new row, or today's."""
+    memory.import_from(save("a.csv", "No,text,day,updated\n1,Ran,2026/5/1,2026/5/1\n"), user)
+    path = save("a.csv", "No,text,day,updated\n2,Ran,2026/5/1,2026/5/1\n")
+    assert memory.import_from(path, user, columns={"created_at": "day"}).updated == 1
+    assert [str(record.valid_from.date()) for record in user.list()] == ["2026-05-01"]
+    assert [record.metadata["No"] for record in user.search("ran", as_of="2026-06-01")] == ["2"]
+
+
 def test_renumbering_undoes_nothing_done_here(memory, user, faq):
     """What was forgotten stays so, an edit stays, and the row that takes a forgotten one's number comes in."""
     memory.import_from(faq(DEPLOY, HOME), user)

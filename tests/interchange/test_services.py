@@ -86,7 +86,8 @@ def test_mem0_with_its_history(memory, user, save, database, texts):
 def test_a_partial_mem0_dump_is_reported(memory, save, database):
     """A memory that lives on in the history and is not in the JSON is a problem. A deleted one is not."""
     history = database(HISTORY, history=EVENTS)
-    assert memory.import_from(save("all.json", MEM0), history=history).problems == []
+    pages = json.dumps([{"results": MEM0}, {"results": MEM0[1:2]}])  # a user's page and an agent's may overlap
+    assert memory.import_from(save("all.json", pages), history=history).problems == []
     (problem,) = memory.import_from(save("part.json", MEM0[1:]), history=history).problems
     assert f"lacks 1 of the live memories in the history, such as {HOME}" in problem.cause
 
