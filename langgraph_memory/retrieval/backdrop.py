@@ -35,7 +35,9 @@ class Backdrop(NamedTuple):
     @classmethod
     def of(cls, pool: Pool, size: int) -> Backdrop:
         """Measure a space of `size` passages by a pool of all of them, or of a fair sample."""
-        chosen = np.linspace(0, len(pool.passages), min(SAMPLE, len(pool.passages)), endpoint=False).astype(np.intp)
+        # A text counts once, or a question that is asked again and again would become what is usual.
+        distinct = (pool.later_copies() == 0)[pool.passages["row"]].nonzero()[0]
+        chosen = distinct[np.linspace(0, len(distinct), min(SAMPLE, len(distinct)), endpoint=False).astype(np.intp)]
         passages = pool.passages[chosen]
         length = max(1.0, passages["length"].sum() / max(1, len(chosen)))
         days = (pool.table["valid_from"][passages["row"]] // DAY).astype(np.float32)

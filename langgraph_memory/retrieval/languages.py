@@ -10,7 +10,8 @@ _STOP_WORDS = {
         own please re really s shall she should shouldn so some something such t than thank thanks that the their
         theirs them themselves then there these they this those through to too under until up us ve very was wasn we
         were weren what when where which while who whom whose why will with would wouldn wow yeah yes you your yours
-        yourself""",
+        yourself ah aw aww btw cant didnt doesnt dont gonna haha hahaha hehe hmm idk im ive kinda lmao lol nah omg
+        tbh thats tho u ur wanna whats yea yep youre yup""",
     "german": """aber als am an auch auf aus bei bin bist bitte da das dass dein deine dem den der des dich die dir du
         ein eine einem einen einer eines er es für habe haben hast hat hatte ich ihr ihre im in ist ja kann kein keine
         man mein meine meinem meinen meiner mich mir mit nach nein nicht noch nur oder sehr sein seine sich sie sind so
@@ -58,8 +59,9 @@ IRREGULAR = {form: base for form, _, base in (pair.partition(":") for pair in _I
 """English forms that a stemmer cannot join. One asks "did I buy" about "I bought"."""
 
 _FRAMING = """
-    across conversation conversations describe described different discuss discussed kind kinds know likely many mention
-    mentioned recall remember remind said say sort talk talked tell thing things told type types
+    across aspect aspects chat chats conversation conversations describe described different discuss discussed earlier
+    kind kinds know likely many mention mentioned previously recall remember remind said say sort talk talked tell thing
+    things throughout told total type types
 """
 
 FRAMING = frozenset(_FRAMING.split())
@@ -86,5 +88,11 @@ HIRAGANA_GRAMMAR = re.compile(
     "|[にでとの][はもの]|^[はがをにでとのもへ]|[はがをにでとのもへ]$|を"
 )
 """Endings, particles and pronouns. What is left of a run of hiragana is likely a word, such as うどん."""
+
+JAPANESE_FRAMING = re.compile(
+    "教えて|覚えて|思い出[しせ]|話し[たて]|言っ[たて]|挙げて|まとめて|以前|現在|最近|今(?![日月年週朝夜晩])|自分|内容"
+    "|何(?:[人個回歳円年月日時色]|曜日)|一番|いちばん|[どく]れ[くぐ]らい|いく[らつ]|なぜ"
+)
+"""As `FRAMING`, with the question words."""
 
 HAN_GRAMMAR = frozenset("私僕俺何誰的了是在我你您他她它们們吗嗎呢吧啊么麼什这這那哪个個和也都就很有不谁请")

@@ -6,10 +6,11 @@ from math import log
 from typing import NamedTuple
 
 from langgraph_memory.clock import DAY
+from langgraph_memory.records import FACTS
 from langgraph_memory.retrieval.block import CLOSING, OPENING, Line, render_day, render_line
 from langgraph_memory.retrieval.passages import PASSAGE
 from langgraph_memory.retrieval.ranking import Hit, Ranking
-from langgraph_memory.retrieval.relevance import bears_on_request, is_profile, share_of_budget, strong
+from langgraph_memory.retrieval.relevance import bears_on_request, is_profile, least_rank, share_of_budget, strong
 from langgraph_memory.retrieval.tokens import quarters
 from langgraph_memory.retrieval.traits import STANDING
 from langgraph_memory.storage.rows import Row
@@ -18,9 +19,7 @@ _FENCE, _DAY = quarters(OPENING + CLOSING), quarters(render_day(0))
 _LABEL = 10
 _THRIFT = 0.9
 """How much a line's length counts against it: at 1, lines go by their chance for each token."""
-_WHOLE_SHARE, _PINNED_SHARE = 0.7, 0.15
-_POOR, _ODDS_FLOOR = 2.0, 10.0
-"""A row that ranks below the first, and the second below the best hit, is not worth its tokens."""
+_WHOLE_SHARE, _PINNED_SHARE = 0.8, 0.15
 
 
 class Room(NamedTuple):
@@ -71,7 +70,7 @@ class _Said:
 
 
 def _drawn_from(row: Row) -> set[tuple[int, str]]:
-    fact = row.form in ("note", "relation") and row.sources != "[]"
+    fact = row.form in FACTS and row.sources != "[]"
     return {(row.space_id, source) for source in row.source_ids} if fact else set()
 
 
@@ -112,17 +111,14 @@ def _pins(ranking: Ranking, room: Room) -> dict[int, _Offer]:
 def pack(ranking: Ranking, room: Room) -> list[Hit]:
     """The hits to show, best first. Their rendered block is within the budget."""
     said = _Said(set(room.shown))
-    best: list[int] = []
-    for at in ranking.top(room.candidates):
+    top, best = ranking.top(room.candidates), []
+    floor = least_rank(ranking, top)
+    for at in top:
         row = ranking.row(at)
         if (row.space_id, row.id) in room.shown:
             said.add(row)
-        elif row.role == "assistant" and not ranking.signals["substance"][at]:  # "OK."
-            continue
-        elif not best or ranking.rank[at] >= _POOR or ranking.rank[at] >= ranking.rank[best[0]] - _ODDS_FLOOR:
+        elif ranking.rank[at] >= floor and (row.role != "assistant" or ranking.signals["substance"][at]):  # not "OK."
             best.append(at)
-    if not best:
-        return []
     hard = 4 * room.budget
     soft = min(hard * share_of_budget(ranking, best), hard if room.soft_budget is None else 4 * room.soft_budget)
     sure, pins = strong(ranking, best) if soft < hard else set(), _pins(ranking, room)

@@ -6,9 +6,10 @@ from struct import pack
 
 import orjson
 
+from langgraph_memory.records import FACTS
 from langgraph_memory.retrieval.terms import fold, split_words, terms_of
 from langgraph_memory.retrieval.tokens import quarters
-from langgraph_memory.retrieval.traits import CORE, CORE_FORMS, IDENTITY, STANDING, personal_traits, traits_of
+from langgraph_memory.retrieval.traits import CORE, IDENTITY, STANDING, personal_traits, traits_of
 from langgraph_memory.storage.rows import Draft, Passage, Row
 
 PASSAGE = 480
@@ -60,7 +61,7 @@ def draft(row: Row) -> Draft:
             traits = traits_of(text, folded, words)
         if personal and len(passages) <= _PERSONAL_PASSAGES:
             traits |= personal_traits(text, folded, words)
-    if row.kind == "factual" and row.form in CORE_FORMS and metadata.get("core", traits & (IDENTITY | STANDING)):
+    if row.kind == "factual" and row.form in FACTS and metadata.get("core", traits & (IDENTITY | STANDING)):
         traits |= CORE
     return Draft(row._replace(traits=traits), passages)
 

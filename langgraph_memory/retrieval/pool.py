@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from itertools import compress
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from langgraph_memory.retrieval.terms import fold, split_words
 from langgraph_memory.retrieval.tokens import quarters
+from langgraph_memory.retrieval.traits import ASKS
 from langgraph_memory.storage.pools import LINKABLE, Slice
 from langgraph_memory.storage.postings import invert
 from langgraph_memory.storage.rows import Row, Vectors, unpack_vectors
@@ -23,12 +25,14 @@ NEVER = 2**63 - 1
 NOT_A_TURN, PERSON, ASSISTANT, TOOL = range(4)
 """Whose words a row holds. An assistant with a name of its own counts as a person, as in a chat between two people."""
 
+_SHORT, _SENTENCE_BREAK = 100, re.compile(r"[.!] |[。！\n].")
 _ROW_BYTES = 1100  # the tuple, its numbers and short strings, and its share of the arrays
 # Strings are compared by their hashes, which are 64 bits wide and salted for each process.
 _ROW = np.dtype(
-    [(name, "i8") for name in ("pk", "kind", "layer", "thread", "name", "valid_from", "valid_until", "expires_at")]
+    [(name, "i8") for name in ("pk", "kind", "layer", "thread", "name", "text")]
+    + [(name, "i8") for name in ("valid_from", "valid_until", "expires_at")]
     + [(name, "i4") for name in ("seq", "traits", "size", "bytes")]
-    + [("voice", "i1"), ("current", "?"), ("linkable", "?")],
+    + [("voice", "i1"), ("current", "?"), ("linkable", "?"), ("only_asks", "?")],
     align=True,
 )
 _PASSAGE = np.dtype([("row", "i8"), ("start", "i4"), ("stop", "i4"), ("length", "i4"), ("embedded", "?")], align=True)
@@ -43,6 +47,7 @@ def _describe(row: Row) -> tuple[Any, ...]:
         hash(row.layer),
         hash(row.thread_id) if turn else row.pk,
         hash(row.name),
+        hash(row.text),
         row.valid_from,
         NEVER if current else row.valid_to or -NEVER,
         row.expires_at or NEVER,
@@ -53,6 +58,7 @@ def _describe(row: Row) -> tuple[Any, ...]:
         voice if row.form == "turn" else NOT_A_TURN,
         current,
         row.form in LINKABLE,
+        bool(turn and row.traits & ASKS and size <= _SHORT and not _SENTENCE_BREAK.search(row.text)),
     )
 
 
@@ -149,6 +155,13 @@ class Pool:
 
     def lookup(self, terms: Sequence[int]) -> dict[int, NDArray[np.void]]:
         return lookup(self.terms, self.postings, terms)
+
+    def later_copies(self) -> Indices:
+        """For each row, how many rows with the same text were stored after it."""
+        order = np.lexsort((-self.table["pk"], self.table["text"]))
+        texts, copies = self.table["text"][order], np.empty_like(order)
+        copies[order] = np.arange(len(order)) - texts.searchsorted(texts)
+        return copies
 
     def first_mentions(self) -> Indices:
         """For each row, how many of its terms no row had that was stored before it."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from langgraph_memory.clock import to_datetime
 from langgraph_memory.retrieval.dates import periods
-from langgraph_memory.retrieval.languages import FRAMING, STOP_WORDS
+from langgraph_memory.retrieval.languages import FRAMING, JAPANESE_FRAMING, STOP_WORDS
 from langgraph_memory.retrieval.terms import (
     fold,
     language_of,
@@ -18,6 +18,7 @@ from langgraph_memory.retrieval.terms import (
     respellings,
     split_words,
     term_of,
+    terms_of,
     word_term,
 )
 from langgraph_memory.retrieval.traits import speaks_of_self
@@ -37,6 +38,10 @@ _ANYONE = re.compile(r"\bhow (?:do|can|would) i\b|\b(?:tell|give|show|help|write
 _LOOKS_BACK = re.compile(
     r"\b(?:remember|remind|recall|last time|earlier|happened|discussed|user)\b"
     r"|覚えて|っけ|[まで]したか|ましたよね|前[に回]|以前|この前|何があった|话题|记得|上次"
+    # Japanese drops the "I" and the "my". What shows them is the tense, or a word for one's own people and places.
+    r"|(?:た|[てで]い?る|[てで]います)(?:の|か|かな|んですか)?(?:\?|$)|[たてで]い?る?[^ぁ-ん、。]{1,6}は\?|[ただ](?:もの|こと|理由)"
+    r"|て(?:くれ|もらっ|あげ)た|好きな|嫌いな|苦手な|うち[ので]|我が家|実家|自宅|職場|上司|同僚|家族|恋人|彼[女氏]|息子|(?<![丈工])[娘夫妻]"
+    r"|(?<![酵分字])[父母](?![音国語])"
 )
 _ASKS_TIME = re.compile(
     r"^when\b|\bwhen (?:did|was|were|is|will|do)|how long|(?:what|which) (?:year|month|da)|いつ(?!も)|何[年月日時]"
@@ -47,6 +52,10 @@ _ASKS_IDENTITY = re.compile(
     r"who (?:am i|i am)|(?:about|know|remember|recogni[sz]e|describe) me\b|my (?:name|profile)\b|myself\?"
     r"|(?:私|わたし|僕|ぼく|俺|自分)(?:[はが]|って)?(?:誰|だれ|何者|どんな人|のこと|について|の名前|を(?:覚|知))"
     r"|我是谁|我叫什么|我的名字|关于我|记得我吗|wer bin ich|wer ich bin|qui suis-je|qui je suis|qui[eé]n soy|chi sono"
+)
+_ASKS_ADVICE = re.compile(
+    r"\b(?:suggest|recommend|advice|ideas?|tips?|should i|help me)\b"
+    r"|おすすめ|お勧め|提案|選んで|考えて|[らばが]いい|推荐|建议"
 )
 _ASKS_ASSISTANT = re.compile(
     r"\b(?:did you|you(?:'ve| have| had)?(?: \w+ly)? (?:said|told|gave|wrote|made|\w{3,}ed))\b"
@@ -62,6 +71,8 @@ class Query(NamedTuple):
     language: str
     words: dict[int, str]
     """The terms, each with its word; or with "" if it is a code or a piece of an unspaced script."""
+    length: int
+    """How many terms it would have as a memory."""
     days: list[tuple[int, int]]
     """The periods it names, in days since 1970: the first, and the one after the last."""
     recollects: bool
@@ -69,9 +80,15 @@ class Query(NamedTuple):
     asks_time: bool
     asks_number: bool
     asks_identity: bool
+    asks_advice: bool
     asks_assistant: bool
     request: bool = False
     """Whether a model is about to act on it, so that the user's standing wishes count even if it is not about them."""
+
+    @property
+    def unspaced(self) -> float:
+        """The share of its terms that are pieces of words, which match by chance more often than whole words."""
+        return 0.0 if self.folded.isascii() else sum(not word for word in self.words.values()) / max(1, len(self.words))
 
     @classmethod
     def read(cls, text: str, vector: Vectors | None, now: int, stop_words: Collection[str] = ()) -> Query:
@@ -80,17 +97,19 @@ class Query(NamedTuple):
         kept = folded
         for phrase in stop_words:
             kept = re.sub(rf"(?<![a-z0-9]){re.escape(phrase)}(?![a-z0-9])", " ", kept) if phrase in kept else kept
-        words, pieces = split_words(kept)
+        words, pieces = split_words(kept if kept.isascii() else JAPANESE_FRAMING.sub(" ", kept))
         language = language_of(words)
         content = [word for word in words if word not in STOP_WORDS[language]]
         content = [word for word in content if word not in FRAMING] or content
         terms = {word_term(word, language): word for word in content}
         days = [((first - _EPOCH).days, (end - _EPOCH).days) for first, end in periods(folded, to_datetime(now).date())]
-        asks = (bool(cue.search(folded)) for cue in (_ASKS_TIME, _ASKS_NUMBER, _ASKS_IDENTITY, _ASKS_ASSISTANT))
+        cues = (_ASKS_TIME, _ASKS_NUMBER, _ASKS_IDENTITY, _ASKS_ADVICE, _ASKS_ASSISTANT)
+        asks = (bool(cue.search(folded)) for cue in cues)
         specific = _ANYONE.sub(" ", folded)
         recollects = speaks_of_self(specific, _LETTERS.findall(specific)) or bool(_LOOKS_BACK.search(folded))
         terms |= dict.fromkeys(map(term_of, pieces), "")
-        return cls(text, folded, vector, language, terms, days, recollects, *asks)
+        length = len(terms_of(*split_words(folded)))
+        return cls(text, folded, vector, language, terms, length, days, recollects, *asks)
 
 
 class Keywords(NamedTuple):
@@ -100,8 +119,8 @@ class Keywords(NamedTuple):
     words: dict[int, str]
     passages: int
     """How many passages were searched."""
-    missing: int
-    """How many of the query's terms no passage has."""
+    missing: float
+    """The weight of the query's terms that no passage has."""
 
     @classmethod
     def weigh(cls, query: Query, size: int, count: Callable[[Sequence[int]], dict[int, int]]) -> Keywords:
@@ -119,4 +138,5 @@ class Keywords(NamedTuple):
             / log(padded / 1.5)
             for term in sorted(counts, key=counts.__getitem__)[:_MOST_TERMS]
         }
-        return cls(weights, words, size, len(query.words) - len(counts))
+        missing = sum(1 if word else _PIECE_WEIGHT for term, word in query.words.items() if term not in counts)
+        return cls(weights, words, size, missing - len(trust))

@@ -109,6 +109,11 @@ class Ranking:
         yield from self.top(first)
         yield from self.top(len(self.rank))[first:]
 
+    @property
+    def distinct(self) -> int:
+        """About how many passages were searched, not counting copies."""
+        return self.keywords.passages - int(np.count_nonzero(self.signals["said again"]))
+
     def column(self, name: str) -> np.ndarray:
         return _joined([pool.table[name] for pool in self.pools])
 

@@ -2,22 +2,29 @@
 
 import re
 from collections.abc import Sequence
-from math import exp
+from math import exp, inf
 
 import numpy as np
 
 from langgraph_memory.retrieval.pool import Floats
 from langgraph_memory.retrieval.ranking import Ranking
+from langgraph_memory.retrieval.signals import scarcity
 from langgraph_memory.retrieval.tokens import count_tokens
 from langgraph_memory.retrieval.traits import CORE, STANDING
 
 _SILENT, _SURE = 0.25, 0.35
 """The best fit at which a block begins to fill, and at which it may take its whole budget."""
 _STRONG = 0.6
+_POOR, _FAR_BEHIND = (2.0, 4.0), (10.0, 2.0)
+"""A rank, and a gap in rank; each for a large space and for a tiny one."""
 _JUDGED = 10
 _KEYWORDS, _RECOLLECTS = 0.3, 0.26
 _FEW = 50
 """Among about this many passages, a shared word or a question about oneself is seldom chance."""
+_SHARED_WORD = 0.1
+"""The least coverage that is more than a stray piece of a word."""
+_CHANCE, _HANDFUL = 0.15, 15
+"""The best of many unrelated texts fits this well; the best of a handful does not, so less is asked of it."""
 _BEARS = 1.5
 """Standard deviations of similarity from which a standing wish bears on a request."""
 _LONGEST_PINNED_TURN = 40
@@ -32,15 +39,32 @@ def fits(ranking: Ranking, rows: Sequence[int]) -> Floats:
     return fit
 
 
+def least_rank(ranking: Ranking, top: Sequence[int]) -> float:
+    """Below this a row is not worth its tokens: it is poor in itself, and far behind the best.
+
+    In a large space the budget keeps most rows out. In a small one, this has to. A question or a reply may match well
+    and tell nothing, so it sets no standard.
+    """
+    signals, few = ranking.signals, scarcity(ranking.distinct)
+    for at in top:
+        asked = signals["same question"][at] or signals["only asks"][at] or ranking.row(at).text == ranking.query.text
+        if not asked and not signals["assistant"][at]:
+            return float(min(np.interp(few, (0, 1), _POOR), ranking.rank[at] - np.interp(few, (0, 1), _FAR_BEHIND)))
+    return -inf
+
+
 def share_of_budget(ranking: Ranking, best: Sequence[int]) -> float:
     """From 0 for a request that has nothing to do with the memories, to 1."""
     query, judged = ranking.query, best[:_JUDGED]
     recollects = query.recollects or query.asks_assistant or "speaker" in ranking.signals
+    if not best:
+        return 0.0
     if query.asks_identity or (recollects and (query.days or not query.words)):
         return 1.0
     fit = float(fits(ranking, judged).max()) + _RECOLLECTS * recollects
-    if recollects or ranking.coverage[judged].any():
-        fit += _SURE * exp(-ranking.keywords.passages / _FEW)
+    fit += _CHANCE * exp(-ranking.distinct / _HANDFUL)
+    if recollects or ranking.coverage[judged].max() > _SHARED_WORD:
+        fit += _SURE * exp(-ranking.distinct / _FEW)
     return min(1.0, max(0.0, (fit - _SILENT) / (_SURE - _SILENT)))
 
 

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from langgraph_memory import clock
+from langgraph_memory.records import FACTS
 from langgraph_memory.retrieval import links, reranking
 from langgraph_memory.retrieval.packing import Room, pack
 from langgraph_memory.retrieval.query import Keywords, Query
 from langgraph_memory.retrieval.ranking import Hit, Ranking
 from langgraph_memory.retrieval.sight import Sight
 from langgraph_memory.retrieval.terms import fold, split_words, terms_of
-from langgraph_memory.retrieval.traits import CORE, CORE_FORMS
+from langgraph_memory.retrieval.traits import CORE
 from langgraph_memory.retrieval.ways import ByIndex, Index, InRam, Want, Way
 from langgraph_memory.retrieval.working_sets import WorkingSets
 from langgraph_memory.scopes import Reach
@@ -103,7 +104,7 @@ class Retriever:
         """The core facts of the caller's own space, newest first."""
         if (space := self._ledger.space(reach.scope.space)) is None:
             return []
-        core = (records.c.space_id == space.id, records.c.form.in_(CORE_FORMS), records.c.traits >= CORE)
+        core = (records.c.space_id == space.id, records.c.form.in_(FACTS), records.c.traits >= CORE)
         visible = Sight(clock.now(), reach.scope.layers).conditions()
         return self._ledger.rows(*core, *visible, order=(records.c.valid_from.desc(), records.c.pk.desc()), limit=limit)
 

@@ -1,6 +1,5 @@
 """The evidence that a row bears on a query: one array for each signal, one value in it for each row of a pool."""
 
-import re
 from functools import reduce
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,7 +11,7 @@ from langgraph_memory.clock import DAY
 from langgraph_memory.retrieval import traits
 from langgraph_memory.retrieval.backdrop import Backdrop
 from langgraph_memory.retrieval.passages import PASSAGE
-from langgraph_memory.retrieval.pool import ASSISTANT, NOT_A_TURN, TOOL, Floats, Mask, Pool, among
+from langgraph_memory.retrieval.pool import ASSISTANT, NOT_A_TURN, PERSON, TOOL, Floats, Mask, Pool, among
 from langgraph_memory.retrieval.query import Keywords, Query
 
 Signals = dict[str, Floats]
@@ -20,10 +19,11 @@ Signals = dict[str, Floats]
 _SATURATION, _LENGTH_BIAS = 0.9, 0.25  # BM25's k1 and b
 _WINDOW = {-1: 0.9, 1: 0.7, -2: 0.7, 2: 0.5}
 """How much a word counts for a turn when it stands that many turns away. An answer follows its question."""
-_DIMINISHING = 4
+_DIMINISHING = 2
 """The first shared word says more than the third."""
 _NAME_AS_KEYWORD = 0.3
 """A speaker's name mostly stands in what others say to them."""
+_WELL_KNOWN = 200
 _SAME_QUESTION = 0.8
 _DAYS_TO_TELL = 7
 """People tell of an event in the days after it."""
@@ -42,11 +42,18 @@ class _Facts(NamedTuple):
 
     priors: Signals
     turn: Mask
+    statement: Mask
+    """The turns in which a person does more than ask."""
     brevity: Floats
     has: dict[int, Floats]
 
 
 _facts: WeakKeyDictionary[Pool, _Facts] = WeakKeyDictionary()
+
+
+def scarcity(passages: int) -> float:
+    """1 for a space that is next to empty, and 0 for one whose words and habits are known well enough to rank by."""
+    return max(0.0, 1 - (passages / _WELL_KNOWN) ** 2)
 
 
 def _facts_of(pool: Pool) -> _Facts:
@@ -62,13 +69,21 @@ def _facts_of(pool: Pool) -> _Facts:
         "tool": table["voice"] == TOOL,
         "long turn": turn * np.log(passages.clip(max=4)),
         "substance": turn * np.log1p(pool.passages["length"][pool.edges[:-1]].clip(max=30)),
-        "news": turn * np.log1p(pool.first_mentions()),
-        "first person": turn * has[traits.FIRST_PERSON],
-        "names something": turn * has[traits.NAMES],
-        "opens a thread": turn / table["seq"].clip(1),
+        "only asks": table["only_asks"],
+        "said again": turn * np.log1p(pool.later_copies()),
     }
+    telling = {
+        "news": np.log1p(pool.first_mentions()),
+        "first person": has[traits.FIRST_PERSON],
+        "names something": has[traits.NAMES],
+        "opens a thread": 1 / table["seq"].clip(1),
+    }
+    # These tell news from small talk among many turns. Among a few, they would only drown the match.
+    trust = 1 - scarcity(2 * len(table))
+    priors |= {name: turn * (trust * values + (1 - trust) * values.mean()) for name, values in telling.items()}
     priors = {name: values.astype(np.float32) for name, values in priors.items()}
-    return _facts.setdefault(pool, _Facts(priors, turn, (1 / passages).astype(np.float32), has))
+    statement = (table["voice"] == PERSON) & ~table["only_asks"]
+    return _facts.setdefault(pool, _Facts(priors, turn, statement, (1 / passages).astype(np.float32), has))
 
 
 def bm25(postings: NDArray[np.void], usual_length: float) -> Floats:
@@ -88,10 +103,14 @@ def match(pool: Pool, visible: Mask, query: Query, keywords: Keywords, backdrop:
         by_meaning = pool.similarities(direction, offset) - offset
     by_keywords = _by_keywords(pool, visible, _named(pool, query), keywords, backdrop)
     signals = facts.priors | by_keywords.signals | _by_meaning(pool, visible, pool.best(by_meaning))
-    signals |= _by_intent(pool, query, backdrop, signals["meaning"])
+    signals |= _by_intent(pool, query, backdrop)
+    # The fitted weights come from hundreds of turns with whole words. With less to go on, meaning counts for more.
+    if doubt := max(query.unspaced, scarcity(keywords.passages)):
+        signals["meaning alone"] = doubt * signals["meaning"] * facts.statement
+        signals["keywords nearby"] *= 1 - doubt / 2
     coverage = by_keywords.coverage
     if query.request:  # an earlier asking matches best and tells nothing; it still leads to its answer
-        bare = pool.passages["length"][pool.edges[:-1]] <= len(query.words) + 1
+        bare = pool.passages["length"][pool.edges[:-1]] <= query.length + 1
         signals["same question"] = facts.has[traits.ASKS] * (facts.turn & bare & (coverage > _SAME_QUESTION))
         coverage = coverage * (1 - signals["same question"])
     return Match(signals, by_meaning + 3 * by_keywords.passages, coverage)
@@ -121,9 +140,7 @@ def _by_keywords(pool: Pool, visible: Mask, named: list[str], keywords: Keywords
     is_name = np.array([keywords.words[term] in name_words for term in found], bool)
     if named:
         about = ~facts.turn & by_row[is_name].any(axis=0)
-        signals["speaker"] = (among(pool.table["name"], named[:1]) | about).astype(np.float32)
-        if len(named) == 1:
-            signals["only speaker"] = signals["speaker"]
+        signals["speaker"] = (among(pool.table["name"], named) | about).astype(np.float32)
 
     full = np.array([keywords.weights[term] for term in found], np.float32)
     of_names = float(full @ is_name)
@@ -136,25 +153,23 @@ def _by_keywords(pool: Pool, visible: Mask, named: list[str], keywords: Keywords
     own, lent, window = pool.best(by_passage), _padded(by_row * lends), by_row
     for offset, share in _WINDOW.items():
         window = np.maximum(window, lent.take(near[offset], axis=1) * share)
-    threads, count = pool.threads, pool.threads.max() + 1
-    slots, rows = (by_row * visible).nonzero()
-    uses = np.bincount(slots * count + threads[rows], minlength=len(found) * count).reshape(len(found), count)
     signals |= {
         "keywords": own,
         "keywords of a note": own * facts.priors["note"],
         "keywords nearby": np.log1p(_DIMINISHING * (weights @ window)),
-        "keywords in the thread": (weights @ (uses / (uses + 1))).astype(np.float32)[threads],
         "answers a question": _padded(own * lends * facts.has[traits.ASKS])[near[-1]],
     }
     return Match(signals, by_passage, coverage)
 
 
-def _by_intent(pool: Pool, query: Query, backdrop: Backdrop, meaning: Floats) -> Signals:
+def _by_intent(pool: Pool, query: Query, backdrop: Backdrop) -> Signals:
     """The signals that only some queries call for."""
     facts, signals = _facts_of(pool), {}
     if query.days:
         share = (_nearness(backdrop.days, query).sum() + 0.5) / (len(backdrop.days) + 0.5)
-        signals["date"] = _nearness((pool.table["valid_from"] // DAY).astype(np.float32), query) * -np.log(share)
+        near = _nearness((pool.table["valid_from"] // DAY).astype(np.float32), query)
+        signals["date"] = near * -np.log(share)
+        signals["said again"] = facts.priors["said again"] * (1 - near)  # that day's copy is the one asked for
     if query.asks_time:
         signals["tells a time"] = facts.has[traits.TIMED]
     if query.asks_number:
@@ -166,8 +181,7 @@ def _by_intent(pool: Pool, query: Query, backdrop: Backdrop, meaning: Floats) ->
         signals["assistant asked for"] = facts.priors["assistant"]
     if query.request:
         signals["standing wish"] = facts.has[traits.STANDING]
-        signals["wish that applies"] = facts.has[traits.STANDING] * np.maximum(meaning, 0)
-        signals["preference"] = facts.has[traits.PREFERENCE]
+        signals["preference"] = facts.has[traits.PREFERENCE] * (1 + query.asks_advice)
     return signals
 
 
@@ -179,15 +193,12 @@ def _padded(values: Floats) -> Floats:
 
 
 def _named(pool: Pool, query: Query) -> list[str]:
-    """The speakers that a query names by their first word, in its order."""
-    places = {
-        name: found.start()
+    """The speakers that a query names by their first word."""
+    return [
+        name
         for name, (word, *_) in pool.speakers.items()
-        if word in query.folded
-        and (not word.isascii() or word in query.words.values())
-        and (found := re.search(re.escape(word), query.folded))
-    }
-    return sorted(places, key=places.__getitem__)
+        if word in (query.words.values() if word.isascii() else query.folded)
+    ]
 
 
 def _nearness(days: Floats, query: Query) -> Floats:

@@ -4,14 +4,13 @@ import re
 
 FIRST_PERSON, TIMED, ASKS, NUMBERED, NAMES, PREFERENCE, STANDING, IDENTITY, CORE = (1 << bit for bit in range(9))
 """The last three are the highest, so that the ledger finds them by a range on its index."""
-CORE_FORMS = ("note", "relation")
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_FIRST_PERSON = _words("i my me we our mine ich mein meine je mon yo mi mio eu meu ik mijn jag я")
+_FIRST_PERSON = _words("i im ive my me we our mine ich mein meine je mon yo mi mio eu meu ik mijn jag я")
 _FIRST_PERSON_UNSPACED = re.compile("[私僕俺我]|わたし|ぼく|うちの|自分")
 _KANA = re.compile("[ぁ-ん]")  # Japanese leaves the "I" out
 _TIMED = _words(
@@ -22,7 +21,11 @@ _TIMED = _words(
 _TIMED_UNSPACED = re.compile(r"[昨今明先来去毎][日週月年天]|\d[日月年時]|曜|最近|週末")
 _COUNTS = _words("two three four five six seven eight nine ten twice second third")
 _DIGIT = re.compile(r"\d")
-_QUESTION_AT_END = re.compile(r"(?:\?|か。)\W*$")
+_QUESTION_AT_END = re.compile(r"(?:\?|[すたん]か|っけ|教えて(?:ください)?)\W*$")
+_QUESTION_AT_START = re.compile(
+    r"(?:(?:what|where|who|how)'?s|(?:what|where|when|who|how) (?:is|are|was|do|did)"
+    r"|(?:tell|remind) me)\b[^.!]*\W*$"
+)
 # A capital in mid-sentence that does not follow a greeting, a quoted title, or a word in katakana.
 _NAME = re.compile(r' (?<=[a-z] )(?<!Hey )(?<!Hi )(?<!Thanks )[A-Z][\w]|"\w|[ァ-ー]{3}|「')
 
@@ -86,7 +89,7 @@ def traits_of(text: str, folded: str, words: list[str]) -> int:
     return (
         FIRST_PERSON * bool(speaks_of_self(folded, words) or _KANA.search(folded))
         | TIMED * bool(not _TIMED.isdisjoint(words) or (not folded.isascii() and _TIMED_UNSPACED.search(folded)))
-        | ASKS * bool(_QUESTION_AT_END.search(folded[-8:]))
+        | ASKS * bool(_QUESTION_AT_END.search(folded[-12:]) or _QUESTION_AT_START.match(folded))
         | NUMBERED * bool(not _COUNTS.isdisjoint(words) or _DIGIT.search(folded))
         | NAMES * bool(_NAME.search(text))
     )

@@ -18,8 +18,8 @@ from langgraph_memory.storage.postings import invert
 from langgraph_memory.storage.rows import Row, Space, Vectors
 from langgraph_memory.storage.schema import records
 
-_DEPTH = 60
-"""Passages taken from Chroma, and as many from the keyword index."""
+_DEPTH, _DEEP = 60, 600
+"""Passages taken from Chroma, and as many from the keyword index: at first, and if those will not do."""
 _WITH_NEIGHBOURS = 25
 _LINK_DEPTH = 400
 _DATED = 60
@@ -108,12 +108,14 @@ class ByIndex:
         pks = self._personal(sight) if want.personal else []
         for first, end in want.days[-11:]:
             pks += pools.by_age(ledger, space, sight.layers or (), first * DAY, (end + 7) * DAY, _DATED)
-        for depth in (max(_DEPTH, 2 * want.least), max(10 * _DEPTH, 10 * want.least)):
+        for depth in (max(_DEPTH, 2 * want.least), max(_DEEP, 10 * want.least)):
             near = [] if want.vector is None else self._index.nearest(space, want.vector, depth)
             matching = self._by_keywords(want.terms or {}, depth)
             if want.terms is not None:
                 pks += pools.around(ledger, {*near[:_WITH_NEIGHBOURS], *matching[:_WITH_NEIGHBOURS]})
             pool = Pool.of(pools.gather(ledger, space, near + matching, pks))
+            if depth < _DEEP and len(pool.rows) - len({row.text for row in pool.rows}) > _DEPTH // 3:
+                continue  # copies of one request crowd out its answer
             admitted = filter(sight.admits, compress(pool.rows, sight.mask(pool)))
             if len(pool.passages) >= space.size or len(list(islice(admitted, want.least))) == want.least:
                 return pool

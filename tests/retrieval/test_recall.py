@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from langgraph_memory.retrieval.block import render
+from langgraph_memory.retrieval.query import Query
 from langgraph_memory.retrieval.tokens import count_tokens
 from langgraph_memory.scopes import Reach
 from tests.support.recall import REAL, Meaningless, Remembering, chatter, say, texts, unrelated, write
@@ -188,3 +189,27 @@ def test_both_sides_of_a_lesson(open_way):
     user.add_lesson("bake bread", "Cold ovens ruin it", worked=False)
     block = user.context("lock timeout", budget=90)
     assert [word in block for word in ("lesson, worked", "froze", "ovens")] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("question", "recollects"),
+    [
+        ("投資はどんなふうにしてる？", True),
+        ("三月にどこへ旅行した？", True),
+        ("使っているエディタは？", True),
+        ("娘の習い事は何曜日？", True),
+        ("オーストラリアの首都はどこですか？", False),
+        ("母音と子音の違いを説明して。", False),
+    ],
+)
+def test_a_japanese_question_without_a_subject(question, recollects):
+    """Its tense, or a word for one's own people, shows that a question is about the user."""
+    assert Query.read(question, None, 0).recollects == recollects
+
+
+def test_a_shown_answer_brings_no_stragglers(real):
+    """When the prompt holds the answer already, unrelated memories do not take its place."""
+    user = real.for_user("u")
+    (car,) = write(real, user, "Drives a red Mazda")
+    write(real, user, "Plays the cello", "Owes Sam 300 euros", "Has a kitten called Mochi", "Studied geology")
+    assert recall(real, user, "What car do I drive?", shown={(car.space_id, car.id)}, opening=False) == []
