@@ -11,6 +11,8 @@ from langgraph_memory.retrieval.pool import Floats, Pool
 from langgraph_memory.storage.rows import Vectors
 
 SAMPLE = 192
+SMALL = 300
+"""Up to this many passages, a sample or a choice of candidates would save little, and all are taken."""
 _AXES = 12
 _PROBES = 64
 _LEAST_KEPT = 0.3

@@ -19,6 +19,8 @@ _POOR, _FAR_BEHIND = (2.0, 4.0), (10.0, 2.0)
 """A rank, and a gap in rank; each for a large space and for a tiny one."""
 _JUDGED = 10
 _KEYWORDS, _RECOLLECTS = 0.3, 0.26
+_UNSPACED = 0.02
+"""Unrelated texts in an unspaced script fit this much better, by chance pieces and by sharing a language."""
 _FEW = 50
 """Among about this many passages, a shared word or a question about oneself is seldom chance."""
 _SHARED_WORD = 0.1
@@ -61,7 +63,7 @@ def share_of_budget(ranking: Ranking, best: Sequence[int]) -> float:
         return 0.0
     if query.asks_identity or (recollects and (query.days or not query.words)):
         return 1.0
-    fit = float(fits(ranking, judged).max()) + _RECOLLECTS * recollects
+    fit = float(fits(ranking, judged).max()) + _RECOLLECTS * recollects - _UNSPACED * query.unspaced
     fit += _CHANCE * exp(-ranking.distinct / _HANDFUL)
     if recollects or ranking.coverage[judged].max() > _SHARED_WORD:
         fit += _SURE * exp(-ranking.distinct / _FEW)

@@ -36,7 +36,7 @@ _FEWEST_TO_RECALL = 20
 
 
 class Retriever:
-    """Safe to share between threads, and across a fork. With `ram_bytes=0` every search goes by the indexes."""
+    """Safe to share between threads, and across a fork. With `ram_bytes=0` no space is kept in RAM."""
 
     def __init__(
         self,

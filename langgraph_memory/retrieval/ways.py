@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langgraph_memory.clock import DAY
+from langgraph_memory.retrieval.backdrop import SMALL
 from langgraph_memory.retrieval.pool import Pool, lookup
 from langgraph_memory.retrieval.sight import Sight
 from langgraph_memory.retrieval.signals import bm25
@@ -108,13 +109,13 @@ class ByIndex:
         pks = self._personal(sight) if want.personal else []
         for first, end in want.days[-11:]:
             pks += pools.by_age(ledger, space, sight.layers or (), first * DAY, (end + 7) * DAY, _DATED)
-        for depth in (max(_DEPTH, 2 * want.least), max(_DEEP, 10 * want.least)):
+        for depth in (max(_DEPTH if space.size > SMALL else space.size, 2 * want.least), max(_DEEP, 10 * want.least)):
             near = [] if want.vector is None else self._index.nearest(space, want.vector, depth)
             matching = self._by_keywords(want.terms or {}, depth)
             if want.terms is not None:
                 pks += pools.around(ledger, {*near[:_WITH_NEIGHBOURS], *matching[:_WITH_NEIGHBOURS]})
             pool = Pool.of(pools.gather(ledger, space, near + matching, pks))
-            if depth < _DEEP and len(pool.rows) - len({row.text for row in pool.rows}) > _DEPTH // 3:
+            if depth < min(_DEEP, space.size) and len(pool.rows) - len({row.text for row in pool.rows}) > _DEPTH // 3:
                 continue  # copies of one request crowd out its answer
             admitted = filter(sight.admits, compress(pool.rows, sight.mask(pool)))
             if len(pool.passages) >= space.size or len(list(islice(admitted, want.least))) == want.least:

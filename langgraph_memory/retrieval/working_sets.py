@@ -5,7 +5,7 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from langgraph_memory import forks
-from langgraph_memory.retrieval.backdrop import SAMPLE, Backdrop
+from langgraph_memory.retrieval.backdrop import SAMPLE, SMALL, Backdrop
 from langgraph_memory.retrieval.pool import Pool
 from langgraph_memory.storage import pools
 from langgraph_memory.storage.ledger import Ledger
@@ -13,6 +13,8 @@ from langgraph_memory.storage.rows import Space
 
 LOAD_AT_ONCE = 2_500
 """Up to this many passages, reading a whole space is about as quick as one search by Chroma."""
+_READ_ONCE = 1_000
+"""Up to this many, a first search reads all even if it may keep none: that beats a sample and a cold Chroma."""
 LARGEST = 10_000
 """Past this many, Chroma answers as fast as RAM, where every write would cost a copy."""
 _PASSAGE_BYTES = 3_000  # a guess, until a space has been loaded
@@ -48,12 +50,14 @@ class WorkingSets(forks.ForkAware):
                 self._held.move_to_end(space.id)
                 if held.version >= space.version:
                     return held.pool
-            active = held or space.size <= LOAD_AT_ONCE or space.id in self._seen
+            seen = held or space.id in self._seen
+            active = seen or space.size <= LOAD_AT_ONCE
             each = self._seen.setdefault(space.id, _PASSAGE_BYTES)
             _trim(self._seen)
             if not active or space.size > LARGEST or space.size * each >= self._limit:
                 self._release(space.id)
-                return None
+                if seen or not SMALL < space.size <= _READ_ONCE:
+                    return None
         if held and held.version >= space.reset:
             pool = held.pool.updated(pools.changed(self._ledger, space, held.version))
         else:
@@ -82,7 +86,8 @@ class WorkingSets(forks.ForkAware):
         """The backdrop of a space, measured anew when the space has changed much. `pool` is all of it, if at hand."""
         version, backdrop = self._backdrops.get(space.id, (0, None))
         if backdrop is None or version < space.reset or (version < space.version and not backdrop.fits(space.size)):
-            backdrop = Backdrop.of(pool or Pool.of(pools.sample(self._ledger, space, SAMPLE)), space.size)
+            count = SAMPLE if space.size > SMALL else space.size
+            backdrop = Backdrop.of(pool or Pool.of(pools.sample(self._ledger, space, count)), space.size)
             with self._lock:
                 self._backdrops[space.id] = space.version, backdrop
                 _trim(self._backdrops)

@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from langgraph_memory import Memory
 from langgraph_memory.retrieval import working_sets
 from langgraph_memory.retrieval.passages import draft
 from langgraph_memory.retrieval.pool import Pool
 from langgraph_memory.storage.pools import Slice
 from langgraph_memory.storage.rows import Row, pack_vector
+from langgraph_memory.testing import HashEmbeddings
 from tests.support.recall import chatter, texts, unrelated, write
 
 CHANGES = st.dictionaries(
@@ -113,3 +115,17 @@ def test_a_forked_child_searches(open_memory):
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("count", [250, 450])
+def test_with_ram_off_a_small_space_ranks_the_same(tmp_path, count):
+    """A small space, and the first search of a middling one, get the scores that RAM gives, and nothing is kept."""
+    scores = []
+    for ram_mb in (512, 0):
+        with Memory(tmp_path / str(ram_mb), embeddings=HashEmbeddings(), consolidate=False, ram_mb=ram_mb) as memory:
+            user = memory.for_user("u")
+            chatter(user, unrelated(count))
+            memory.flush()
+            scores.append([hit.score for hit in user.search("Did I repair the kettle?")])
+            assert bool(memory._engine.retriever.working_sets.nbytes) == bool(ram_mb)
+    assert scores[1] == pytest.approx(scores[0])
