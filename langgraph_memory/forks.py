@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from contextlib import AbstractContextManager
 from functools import cache
 from itertools import count
 from weakref import WeakValueDictionary
@@ -34,6 +35,11 @@ def watch(resource: ForkAware) -> None:
     """Run the hooks of `resource` for as long as it lives. The newest pauses first, as it may use older ones."""
     _install()
     _watched[next(_numbers)] = resource
+
+
+def postponed() -> AbstractContextManager[bool]:
+    """Keeps forks out of a block that takes several watched objects' locks in another order than a fork does."""
+    return _forking
 
 
 def _before() -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 
@@ -16,7 +17,7 @@ from langgraph_memory.errors import UsageError
 from langgraph_memory.graph.checkpointer import Checkpointer
 from langgraph_memory.graph.guard import ThreadGuard
 from langgraph_memory.graph.identity import require_identity
-from langgraph_memory.graph.nodes import Node, respond_node
+from langgraph_memory.graph.nodes import Model, Node, respond_node
 from langgraph_memory.graph.turn import Turns
 from langgraph_memory.handles import Handle
 from langgraph_memory.interchange.transfers import Transfers
@@ -76,8 +77,9 @@ class Memory(Lifetime, Transfers, Maintenance):
         self.store = ChromaStore(engine)
         guard = ThreadGuard(engine)
         target = given.postgres_url.get_secret_value() if given.postgres_url else engine.folder / CHECKPOINT_FILE
-        self.checkpointer = engine.eraser.transcripts = Checkpointer(target, guard=guard.check, on_copy=guard.copy)
-        engine.resources.callback(self.checkpointer.close)
+        # Nothing that the worker or the resources hold may lead back to the engine, or it would never be garbage.
+        engine.eraser.transcripts = checkpointer = engine.resources.enter_context(Checkpointer(target))
+        self.checkpointer = checkpointer.guarded(guard.check, guard.copy)
         engine.worker.handlers["purge"] = Handler(engine.eraser.purge)
 
         # Models are made on first use: loading an SDK takes a second that `list` or `search` need not spend.
@@ -87,14 +89,14 @@ class Memory(Lifetime, Transfers, Maintenance):
             extractor = cache(
                 lambda: cast("BaseChatModel", choose_chat(small, small=True, timeout=given.model_timeout))
             )
-            engine.worker.handlers["extract"] = Handler(Consolidator(engine, extractor).run)
+            engine.worker.handlers["extract"] = Handler(Consolidator(weakref.proxy(engine), extractor).run)
             engine.turns.consolidating = True
 
         self._recaller = Recaller(engine, _agent_search(engine))
         self._turns = Turns(engine, self._recaller)
         self.recall = Node("recall", self._turns.recall)
         """The node that finds the memories for the user's newest message."""
-        self.respond = respond_node(self._turns, self._model)
+        self.respond = self._respond(self._model)
         """The node that calls the model with them."""
         self.remember = Node("remember", self._turns.remember)
         """The node that stores the turn."""
@@ -157,12 +159,15 @@ class Memory(Lifetime, Transfers, Maintenance):
 
         return self._build(MemoryState, tools).compile(checkpointer=self.checkpointer, store=self.store)
 
+    def _respond(self, model: Callable[[], Model | None]) -> Node:
+        return respond_node(self._turns, model, named=isinstance(self.settings.model, (str, type(None))))
+
     def _build(self, state: type[Any], tools: Sequence[Any]) -> StateGraph[Any, Any, Any, Any]:
         from langgraph_memory.graph.build import build
 
         respond = self.respond
         if tools:
-            respond = respond_node(self._turns, cache(lambda: (model := self._model()) and model.bind_tools(tools)))
+            respond = self._respond(cache(lambda: (model := self._model()) and model.bind_tools(tools)))
         return build(state, self.recall, respond, self.remember, tools)
 
     def phases(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import random
 from asyncio import to_thread
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
@@ -23,25 +24,29 @@ from langgraph_memory.errors import UsageError
 from langgraph_memory.graph.histories import Histories
 from langgraph_memory.graph.savers import PostgresBackend, SqliteBackend
 
+Guard = Callable[[RunnableConfig, bool], None]
+
 
 class Checkpointer(BaseCheckpointSaver[str]):
-    """Saves threads in a SQLite file or at a Postgres URL, which is opened on first use.
+    """Saves threads in a SQLite file or at a Postgres URL, which is opened on first use."""
 
-    `guard(config, writing)` runs before each read or write that comes with a config, and refuses by raising.
-    `on_copy(source, target)` runs before a thread is copied, so that the copy can be given the same owner.
-    """
+    _guard: Guard | None = None
+    _on_copy: Callable[[str, str], None] | None = None
 
-    def __init__(
-        self,
-        target: Path | str,
-        *,
-        guard: Callable[[RunnableConfig, bool], None] | None = None,
-        on_copy: Callable[[str, str], None] | None = None,
-    ) -> None:
+    def __init__(self, target: Path | str) -> None:
         super().__init__()
         self._backend = PostgresBackend(str(target)) if "://" in str(target) else SqliteBackend(Path(target))
-        self._guard, self._on_copy = guard, on_copy
         self._histories = Histories()
+
+    def guarded(self, guard: Guard | None, on_copy: Callable[[str, str], None] | None = None) -> Checkpointer:
+        """The same threads behind a guard.
+
+        `guard(config, writing)` runs before each read or write that comes with a config, and refuses by raising.
+        `on_copy(source, target)` runs before a thread is copied, so that the copy can be given the same owner.
+        """
+        twin = copy.copy(self)
+        twin._guard, twin._on_copy = guard, on_copy
+        return twin
 
     def __repr__(self) -> str:
         return f"Checkpointer({self._backend.file if isinstance(self._backend, SqliteBackend) else 'Postgres'})"

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
@@ -10,7 +10,7 @@ from langgraph.constants import TAG_NOSTREAM
 from typing_extensions import TypedDict
 
 from langgraph_memory.graph.turn import ModelCall, Turns, Update
-from langgraph_memory.models.chat import check_reply
+from langgraph_memory.models.chat import check_reply, model_error
 from langgraph_memory.twins import twin
 
 Model = Runnable[Any, AIMessage]
@@ -45,7 +45,9 @@ class Node(Runnable[Any, Update]):
         return await self._arun(input, ensure_config(config))
 
 
-def respond_node(turns: Turns, choose_model: Callable[[], Model | None]) -> Node:
+def respond_node(turns: Turns, choose_model: Callable[[], Model | None], *, named: bool) -> Node:
+    """A user's own model object keeps its errors, for their retry policy. One that was `named` is ours to explain."""
+
     def begin(state: Any, config: RunnableConfig) -> tuple[ModelCall, Model | Update]:
         """The call, and either the model to ask or the update if there is no need to."""
         model = choose_model()
@@ -62,9 +64,8 @@ def respond_node(turns: Turns, choose_model: Callable[[], Model | None]) -> Node
             return model
         try:
             check_reply(reply := model.invoke(call.messages, config))
-        except Exception:
-            call.failed()
-            raise
+        except Exception as error:
+            fail(call, error)
         return _update(*call.answered(reply))
 
     async def arun(state: Any, config: RunnableConfig) -> Update:
@@ -73,10 +74,13 @@ def respond_node(turns: Turns, choose_model: Callable[[], Model | None]) -> Node
             return model
         try:
             check_reply(reply := await model.ainvoke(call.messages, config))
-        except Exception:
-            await asyncio.to_thread(call.failed)
-            raise
+        except Exception as error:
+            await asyncio.to_thread(fail, call, error)
         return _update(*await call.aanswered(reply))
+
+    def fail(call: ModelCall, error: Exception) -> NoReturn:
+        call.failed()
+        raise model_error(error, "The chat model") if named else error
 
     return Node("respond", run, arun)
 

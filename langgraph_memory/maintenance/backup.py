@@ -8,6 +8,7 @@ from tempfile import mkdtemp
 
 from sqlalchemy import select
 
+from langgraph_memory import forks
 from langgraph_memory.engine import CHECKPOINT_FILE, LEDGER_FILE
 from langgraph_memory.errors import StorageError, UsageError
 from langgraph_memory.graph.checkpointer import Checkpointer
@@ -40,7 +41,7 @@ def backup(ledger: Ledger, checkpointer: Checkpointer, folder: Path) -> None:
 def _copy(ledger: Ledger, checkpointer: Checkpointer, folder: Path) -> None:
     file = folder / LEDGER_FILE
     file.touch(mode=0o600)
-    with ledger.db.read() as snapshot, closing(sqlite3.connect(file)) as target:
+    with forks.postponed(), ledger.db.read() as snapshot, closing(sqlite3.connect(file)) as target:
         with ledger.db.write():  # no thread is begun or erased between the two snapshots
             snapshot.execute(select(meta)).all()
             checkpointer.backup(folder / CHECKPOINT_FILE)

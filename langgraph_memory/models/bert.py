@@ -50,7 +50,7 @@ class Bert(ForkAware):
     def _lane(self) -> Iterator[None]:
         with self._lanes:
             if self._exiting and current_thread() is not main_thread():
-                raise ModelError("The local model has stopped, because the process is ending.")
+                raise SystemExit  # ends a daemon thread quietly, so that its job is not taken to have failed
             yield
 
     def _clear_lanes(self) -> None:

@@ -9,6 +9,7 @@ import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import cycle
 from pathlib import Path
 from stat import S_ISDIR
 from typing import TYPE_CHECKING, Any, cast
@@ -24,13 +25,14 @@ if TYPE_CHECKING:
     from chromadb.config import Settings
 
 SERVER_TIMEOUT = 5.0
+_SPELLINGS = cycle(range(32))
 _PREALLOCATED = ("data_level0.bin", "length.bin")
 
 
 def _settings() -> Settings:
     from chromadb.config import Settings
 
-    return Settings(anonymized_telemetry=False, _env_file=None)  # type: ignore[call-arg]  # the app's .env is not ours
+    return Settings(anonymized_telemetry=False, _env_file=None)  # type: ignore[call-arg]
 
 
 def _saved(entries: dict[str, os.stat_result]) -> set[str]:
@@ -71,6 +73,7 @@ class ChromaFolder(ChromaHome):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._lock: FileLock | None = None
+        self._locked: int | None = None
         self._noted: dict[str, tuple[int, ...]] = {}
 
     @property
@@ -83,7 +86,13 @@ class ChromaFolder(ChromaHome):
         return forks.inherited("chromadb.api.rust")
 
     def acquire(self) -> bool:
-        return not self.barred and self._take_lock()
+        return not self.barred and self._take_lock() and self._lock_identity() == self._locked
+
+    def _lock_identity(self) -> int | None:
+        """If the store's folder is deleted and made anew, the lock that is held is no longer the folder's."""
+        with suppress(FileNotFoundError):
+            return self.folder.with_suffix(".lock").stat().st_ino
+        return None
 
     def unowned(self) -> bool:
         """For a process that is barred: whether nobody else has the folder either."""
@@ -98,7 +107,7 @@ class ChromaFolder(ChromaHome):
                 lock.acquire(blocking=False)
             except Timeout:
                 return False
-            self._lock = lock
+            self._lock, self._locked = lock, self._lock_identity()
         return True
 
     def release(self) -> None:
@@ -110,7 +119,8 @@ class ChromaFolder(ChromaHome):
         import chromadb
 
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        client = chromadb.PersistentClient(self.folder, settings=_settings())
+        # Chroma shares a client's insides by the path's spelling, even with one whose folder was since deleted.
+        client = chromadb.PersistentClient(f"{self.folder}{f'{os.sep}.' * next(_SPELLINGS)}", settings=_settings())
         self.note()
         return client
 

@@ -58,9 +58,12 @@ def _for_each(step: Callable[[Ending], None]) -> None:
         step(ending)
 
 
+# Registered on import, so that an app's own exit hooks run first and can still write.
+atexit.register(_for_each, Ending.run)
+
+
 @cache
 def _watch_exit() -> None:
-    atexit.register(_for_each, Ending.run)
     with suppress(RuntimeError):  # the main thread has ended already
         # As `concurrent.futures` does. By the time of `atexit`, a local model has stopped and no thread may start.
         cast(Any, threading)._register_atexit(_for_each, Ending.wind_down)

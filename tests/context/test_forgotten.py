@@ -7,6 +7,7 @@ from langchain_core.tools import tool
 
 from langgraph_memory import Memory, clock
 from tests.support.backends import backend  # noqa: F401
+from tests.support.gemini import tool_call
 from tests.support.turns import Chat, calling, chain, config, extractor, stored
 
 
@@ -137,3 +138,15 @@ def test_an_expired_memory_leaves_its_block(open_memory, monkeypatch):
     assert "Tartu" in chat.prompt
     monkeypatch.setattr(clock, "now", lambda now=clock.now: now() + 120 * clock.SECOND)
     assert is_gone(chat)
+
+
+def test_gemini_accepts_a_thread_after_the_forget_tool(gemini, open_memory):
+    """The search that is left out does not leave a tool call standing after the model's own text."""
+    memory = open_memory(consolidate=False)
+    record = memory.for_user("u").add("Allergic to peanuts")
+    calls = [tool_call("memory_search", query="allergic to peanuts"), tool_call("memory_forget", id=record.id)]
+    gemini.replies = [*calls, "Done.", "Hello."]
+    graph, thread = memory.graph(memory.tools()), {"configurable": {"user_id": "u", "thread_id": "t"}}
+    graph.invoke({"messages": "Drop that health note."}, thread)
+    assert graph.invoke({"messages": "Hi."}, thread)["messages"][-1].text == "Hello."
+    assert "peanuts" not in str(gemini.requests[-1].body["contents"])

@@ -125,7 +125,7 @@ def test_sync_and_async_share_a_thread_off_the_loop(target):
         await graph.ainvoke({"messages": "b"}, at("t"))
         return [state async for state in graph.aget_state_history(at("t"))]
 
-    with Checkpointer(target, guard=lambda *_: callers.add(threading.current_thread())) as saver:
+    with Checkpointer(target).guarded(lambda *_: callers.add(threading.current_thread())) as saver:
         chat(saver).invoke({"messages": "a"}, at("t"))
         callers.clear()
         assert len(asyncio.run(converse(chat(saver)))) == 10
@@ -254,7 +254,7 @@ def test_guard_refuses_before_anything_is_seen_or_written(target):
         if (reach := identify(config)) and reach.scope.user_id != "ana":
             raise AccessError("Not yours.")
 
-    with Checkpointer(target, guard=guard) as saver:
+    with Checkpointer(target).guarded(guard) as saver:
         graph, bo = chat(saver), at("t", user_id="bo")
         graph.invoke({"messages": "mine"}, at("t", user_id="ana"))
         before = list(saver.list(None))
@@ -279,7 +279,7 @@ def test_copying_can_be_refused(file):
     def refuse(source, target):
         raise AccessError(f"{source} to {target}")
 
-    with Checkpointer(file, on_copy=refuse) as saver:
+    with Checkpointer(file).guarded(None, refuse) as saver:
         talk(chat(saver), "a", 1)
         with pytest.raises(AccessError, match="a to b"):
             saver.copy_thread("a", "b")

@@ -121,7 +121,7 @@ def test_hook_tool_and_checkpointer_agree(tmp_path):
         seen.add(("tool", identify(config)))
 
     model = ScriptedChatModel(replies=[AIMessage("", tool_calls=[{"name": "tool", "args": {}, "id": "1"}]), "Done."])
-    with Checkpointer(tmp_path / "db", guard=lambda config, writing: seen.add((writing, identify(config)))) as saver:
+    with Checkpointer(tmp_path / "db").guarded(lambda config, writing: seen.add((writing, identify(config)))) as saver:
         agent = create_agent(model, [tool], middleware=[hook], checkpointer=saver)
         agent.invoke({"messages": "Hi"}, {"configurable": {"thread_id": "t"}}, context={"user_id": "ana"})
     assert seen == {(place, Reach(Scope(user_id="ana", thread_id="t"))) for place in ("hook", "tool", True, False)}

@@ -81,7 +81,7 @@ def test_erasure_in_the_middle_of_a_thread(open_memory, own_saver):
 
 
 @pytest.mark.parametrize("own_saver", [True, False])
-@pytest.mark.parametrize("cache_ttl", [None, 60])
+@pytest.mark.parametrize("cache_ttl", [None, "PT1M"])
 def test_erasure_in_the_middle_of_a_turn(open_memory, own_saver, cache_ttl):
     """The turn fails, and writes nothing back."""
     chat = Chat(open_memory, cache_ttl=cache_ttl)

@@ -170,11 +170,14 @@ def _refusal(request):
         return Failure(400, "The contents must not be empty.")
     if body["contents"][-1].get("role") == "model":
         return Failure(400, "A request must not end with a model turn.")
-    calls = 0
+    calls, role = 0, None
     for content in body["contents"]:
         if sum("functionResponse" in part for part in content["parts"]) != calls:
             return Failure(400, "Each function call must be followed by its response.")
         calls = sum("functionCall" in part for part in content["parts"])
+        if calls and role != "user":
+            return Failure(400, "A function call must come right after a user turn or a function response.")
+        role = content.get("role")
     return None
 
 

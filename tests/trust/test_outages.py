@@ -1,7 +1,10 @@
 import gc
 import resource
+import shutil
 import signal
 import socket
+import subprocess
+import sys
 import threading
 import weakref
 
@@ -100,11 +103,37 @@ def test_closed_memory(memory):
             call()
 
 
-def test_dropped_memory_lets_go(tmp_path):
+@pytest.mark.parametrize("model", [None, "gemini"])
+def test_dropped_memory_lets_go(tmp_path, model):
     """One that nobody refers to any more stops its threads."""
-    memory = Memory(tmp_path, embeddings=HashEmbeddings())
+    memory = Memory(tmp_path, embeddings=HashEmbeddings(), model=model)
     memory.for_user("ann").add("tea")
     engine, lanes = weakref.ref(memory._engine), list(memory._engine.worker._lanes.values())
     del memory
     assert eventually(lambda: (gc.collect(), engine() is None)[1])
     assert eventually(lambda: not any(lane.thread.is_alive() for lane in lanes))
+
+
+def test_a_folder_that_is_deleted_and_opened_again_works(open_memory):
+    """That holds while the first memory is still open, as after a notebook's cell is run again."""
+    first = open_memory()
+    first.for_user("ann").add("tea")
+    assert first.flush() == []
+    shutil.rmtree(first.path)
+    second = open_memory()
+    second.for_user("ann").add("coffee")
+    assert (second.flush(), second.doctor()) == ([], [])
+
+
+def test_an_apps_exit_hook_can_still_write(tmp_path):
+    """It was registered before the memory was opened."""
+    script = """
+import atexit, sys
+from langgraph_memory import Memory
+from langgraph_memory.testing import HashEmbeddings
+atexit.register(lambda: memory.for_user("ann").add_messages([("user", "bye")], thread_id="t"))
+memory = Memory(sys.argv[1], embeddings=HashEmbeddings())
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    with Memory(tmp_path, embeddings=HashEmbeddings()) as memory:
+        assert [record.text for record in memory.for_user("ann").list()] == ["bye"]
