@@ -60,8 +60,8 @@ IRREGULAR = {form: base for form, _, base in (pair.partition(":") for pair in _I
 
 _FRAMING = """
     across aspect aspects chat chats conversation conversations describe described different discuss discussed earlier
-    kind kinds know likely many mention mentioned previously recall remember remind said say sort talk talked tell thing
-    things throughout told total type types
+    everything kind kinds know likely many mention mentioned previously recall recap remember remind said say sort
+    summarise summarize talk talked tell thing things throughout told total type types
 """
 
 FRAMING = frozenset(_FRAMING.split())

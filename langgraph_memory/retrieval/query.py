@@ -87,6 +87,12 @@ class Query(NamedTuple):
     """Whether a model is about to act on it, so that the user's standing wishes count even if it is not about them."""
 
     @property
+    def sweeping(self) -> bool:
+        """Whether it asks about the user, a period or the past as a whole, and not about one topic."""
+        topicless = FRAMING.issuperset(self.words.values())
+        return self.asks_identity or ((self.recollects or self.asks_assistant) and bool(self.days or topicless))
+
+    @property
     def unspaced(self) -> float:
         """The share of its terms that are pieces of words, which match by chance more often than whole words."""
         return 0.0 if self.folded.isascii() else sum(not word for word in self.words.values()) / max(1, len(self.words))

@@ -47,7 +47,7 @@ def least_rank(ranking: Ranking, top: Sequence[int]) -> float:
     In a large space the budget keeps most rows out. In a small one, this has to. A question or a reply may match well
     and tell nothing, so it sets no standard.
     """
-    signals, few = ranking.signals, scarcity(ranking.distinct)
+    signals, few = ranking.signals, 0 if ranking.query.sweeping else scarcity(ranking.distinct)
     for at in top:
         asked = signals["same question"][at] or signals["only asks"][at] or ranking.row(at).text == ranking.query.text
         if not asked and not signals["assistant"][at]:
@@ -61,7 +61,7 @@ def share_of_budget(ranking: Ranking, best: Sequence[int]) -> float:
     recollects = query.recollects or query.asks_assistant or "speaker" in ranking.signals
     if not best:
         return 0.0
-    if query.asks_identity or (recollects and (query.days or not query.words)):
+    if query.sweeping or (recollects and query.days):
         return 1.0
     fit = float(fits(ranking, judged).max()) + _RECOLLECTS * recollects - _UNSPACED * query.unspaced
     fit += _CHANCE * exp(-ranking.distinct / _HANDFUL)

@@ -19,7 +19,7 @@ from langgraph_memory.storage.postings import invert
 from langgraph_memory.storage.rows import Row, Space, Vectors
 from langgraph_memory.storage.schema import records
 
-_DEPTH, _DEEP = 60, 600
+_DEPTH, _DEEP = 90, 600
 """Passages taken from Chroma, and as many from the keyword index: at first, and if those will not do."""
 _WITH_NEIGHBOURS = 25
 _LINK_DEPTH = 400

@@ -77,3 +77,14 @@ def test_asking_again_and_again(real, language, form):
             if day in (0, 2, 9, 69):
                 real.flush()
                 assert fact in user.context(question, budget=300), (question, day)
+
+
+def test_a_sweeping_question(real, language, form):
+    """A question about the user or the past as a whole brings everything that there is room for."""
+    user, told = fill(real, language, form, 12)
+    asked = {
+        "english": ["What do you know about me?", "Summarise everything I told you"],
+        "japanese": ["私について何を知っていますか？", "何を話したっけ？"],
+    }
+    for question in asked[language]:
+        assert [fact for fact in told.values() if fact not in user.context(question)] == [], question
