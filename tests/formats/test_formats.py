@@ -1,0 +1,45 @@
+"""Every released format opens whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from langgraph_memory import AccessError
+from langgraph_memory.storage.schema import FORMAT_VERSION
+from langgraph_memory.testing import HashEmbeddings, ScriptedChatModel
+from tests.formats.freeze import THREAD, USER, contents
+
+pytestmark = pytest.mark.parametrize("version", [str(number) for number in range(1, int(FORMAT_VERSION) + 1)])
+
+
+@pytest.fixture
+def opened(open_memory, tmp_path, version):
+    shutil.copytree(Path(__file__).with_name(version), tmp_path / "store")
+    return open_memory(embeddings=HashEmbeddings(64), model=ScriptedChatModel(), consolidate=False)
+
+
+def test_everything_reads_as_it_was_written(opened):
+    """Records, histories, items, the thread and the audit log are unchanged, and the index can be built."""
+    assert contents(opened) == json.loads((opened.path / "contents.json").read_bytes())
+    assert (opened.flush(), opened.doctor()) == ([], [])
+
+
+def test_its_keywords_and_validity_still_work(opened):
+    """Stored terms match today's queries, the past stays the past, and the forgotten stays forgotten."""
+    user = opened.for_user(**USER)
+    for query, text in (("BX-7", "boiler"), ("デプロイ", "火曜日"), ("permits", "4821")):
+        best = user.search(query, explain=True)[0]
+        assert text in best.text and any("keywords" in signal for signal in best.why)
+    assert user.search("lives", kinds="factual", as_of="2025-06-01")[0].text == "Lives in Osaka"
+    assert not any("85000" in record.text for record in user.search("salary", limit=100))
+
+
+def test_its_thread_goes_on_for_its_owner_only(opened):
+    """The earlier turn still has its memories, and the plan still ends the prompt."""
+    with pytest.raises(AccessError):
+        opened.graph().invoke({"messages": "Hi"}, {"configurable": {"user_id": "other", "thread_id": "chat"}})
+    opened.graph().invoke({"messages": "Go on."}, THREAD)
+    _, first, reply, newest = opened.model.prompts[-1]
+    assert ("Lives in Fukuoka" in first.text, reply.text, "1. Pack" in newest.text) == (True, "In Fukuoka.", True)
