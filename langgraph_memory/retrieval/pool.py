@@ -130,15 +130,17 @@ class Pool:
         self.vectors.take(kept.nonzero()[0], axis=0, out=vectors[:count, : self.width], mode="clip")  # unbuffered
         vectors[count:, : new.width] = new.vectors
 
-        listed = kept[self.postings["passage"]]
-        postings, old = _joined(self.postings.compress(listed), new.postings), int(listed.sum())
-        postings["passage"][:old] = (np.cumsum(kept) - 1)[postings["passage"][:old]]
-        postings["passage"][old:] += count
-        terms = np.concatenate([self.terms[listed], new.terms])
-        order = terms.argsort(kind="stable")  # a merge of two sorted runs
+        terms, postings = self.terms, self.postings
+        if count < len(kept):  # most updates only add
+            listed = kept[postings["passage"]]
+            terms, postings = terms[listed], postings.compress(listed)
+            postings["passage"] = (np.cumsum(kept) - 1)[postings["passage"]]
+        new.postings["passage"] += count
+        places, whole = terms.searchsorted(new.terms, "right"), f"V{postings.itemsize}"  # fields would copy one by one
+        postings = np.insert(postings.view(whole), places, new.postings.view(whole)).view(postings.dtype)
 
         rows, table = [*compress(self.rows, stay.tolist()), *new.rows], _joined(self.table.compress(stay), new.table)
-        return Pool(rows, table, passages, vectors, terms[order], postings.take(order))
+        return Pool(rows, table, passages, vectors, np.insert(terms, places, new.terms), postings)
 
     def best(self, values: Floats) -> Floats:
         """For each row, the highest of its passages' values."""

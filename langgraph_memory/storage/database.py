@@ -4,10 +4,11 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Executable, Table, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, Executable, Select, Table, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
@@ -68,6 +69,11 @@ def _postgres_engine(url: str) -> Engine:
         connection.commit()
 
     return engine
+
+
+@cache
+def _sqlite_text(statement: Select[Any]) -> str:
+    return str(statement.compile(dialect=sqlite.dialect()))
 
 
 class Database(forks.ForkAware):
@@ -134,6 +140,14 @@ class Database(forks.ForkAware):
     def fetch(self, statement: Executable, **params: Any) -> list[Any]:
         with self.connect() as connection:
             return list(connection.execute(statement, params).all())
+
+    def look_up(self, statement: Select[Any], **key: str) -> list[Any]:
+        """`fetch` by one key, giving plain tuples. A turn makes twenty such reads, which SQLAlchemy would slow most."""
+        if not self.file:
+            return self.fetch(statement, **key)
+        with self.connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            return list(driver.execute(_sqlite_text(statement), tuple(key.values())))
 
     def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that takes an ON CONFLICT clause."""

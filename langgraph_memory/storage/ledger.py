@@ -82,11 +82,12 @@ class Reader:
     """The reads that are the same inside and outside a transaction."""
 
     fetch: Callable[..., list[Any]]
+    look_up: Callable[..., list[Any]]
 
     def spaces(self, paths: Sequence[str]) -> list[Space]:
         """Those of the spaces that exist, in the order given."""
         if len(paths) == 1:
-            return [Space(*found) for found in self.fetch(_SPACE, path=paths[0])]
+            return [Space(*found) for found in self.look_up(_SPACE, path=paths[0])]
         by_path = {found.path: Space(*found) for found in self.fetch(_SPACES, paths=list(paths))}
         return [by_path[path] for path in paths if path in by_path]
 
@@ -124,7 +125,7 @@ class Ledger(Reader):
         except BaseException:
             self.db.close()
             raise
-        self.fetch = self.db.fetch
+        self.fetch, self.look_up = self.db.fetch, self.db.look_up
         self.jobs = JobQueue(self.db)
         self.on_enqueue: Callable[[Collection[tuple[JobKind, int]]], None] = lambda jobs: None
         """Called after a commit with the kind and space of each job that it queued."""
@@ -166,7 +167,7 @@ class Transaction(Reader):
         self.actor = actor
         self.now = clock.now()
         self.queued: set[tuple[JobKind, int]] = set()
-        self.fetch = lambda statement, **params: list(connection.execute(statement, params).all())
+        self.fetch = self.look_up = lambda statement, **params: list(connection.execute(statement, params).all())
         self._ledger = ledger
         self._opened: dict[int, Space] = {}
         self._changed: dict[int, Space] = {}

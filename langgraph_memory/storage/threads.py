@@ -43,7 +43,7 @@ class Threads:
         self._db = ledger.db
 
     def find(self, thread_id: str) -> Thread | None:
-        return next((Thread(*found) for found in self._db.fetch(_THREAD, thread=thread_id)), None)
+        return next((Thread(*found) for found in self._db.look_up(_THREAD, thread=thread_id)), None)
 
     def of(self, scope: Scope) -> list[str]:
         return [thread_id for (thread_id,) in self._db.fetch(select(threads.c.id).where(belonging_to(scope)))]
