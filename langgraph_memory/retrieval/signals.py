@@ -131,7 +131,7 @@ def _by_keywords(pool: Pool, visible: Mask, named: list[str], keywords: Keywords
     facts, near, found = _facts_of(pool), pool.neighbours, pool.lookup(list(keywords.weights))
     strength = np.zeros((len(found), len(pool.passages)), np.float32)
     if found:
-        postings = np.frombuffer(b"".join(map(bytes, found.values())), pool.postings.dtype)
+        postings = np.frombuffer(b"".join(each.tobytes() for each in found.values()), pool.postings.dtype)
         slots = np.arange(len(found)).repeat([len(each) for each in found.values()])
         strength[slots, postings["passage"]] = bm25(postings, backdrop.length)
     by_row, signals = pool.best(strength), {}
