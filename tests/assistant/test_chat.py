@@ -34,6 +34,7 @@ def test_with_no_key_it_shows_recall_and_remembering(memory, visit):
     say(page, "What is my cat called?")
     expect(page.locator(".recalled")).to_contain_text("Mochi")
     expect(page.locator(".reply")).to_contain_text("No chat model is set")
+    page.get_by_role("button", name="New conversation").click()  # this one may have been shown the handbook
     say(page, "有給休暇の申請期限は？")
     expect(page.locator(".recalled").last).to_contain_text("3営業日前")
 
