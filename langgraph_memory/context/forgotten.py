@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from langgraph_memory.records import FACTS
 from langgraph_memory.retrieval.tokens import count_tokens
 from langgraph_memory.storage.ledger import Reader
 from langgraph_memory.storage.rows import Row
@@ -27,7 +28,7 @@ class Forgotten:
     @cached_property
     def words(self) -> dict[str, int]:
         """The words of the facts and of the user's own turns, each with when it was last forgotten."""
-        said = (row for row in self.rows if row.role == "user" or row.form in ("note", "relation", "lesson"))
+        said = (row for row in self.rows if row.role == "user" or row.form in (*FACTS, "lesson"))
         ended = {row.id: row.ended_at or 0 for row in said}
         revisions = sorted(self._reader.revisions(self._space_id, ended), key=lambda row: ended[row.id])
         return {

@@ -36,11 +36,18 @@ def content_words(text: str) -> set[str]:
     return words_of(text) - _light()
 
 
-def _share(wanted: set[str], text: str) -> float:
-    """How many of the words the text has, from 0 to 1. A single kanji also counts inside a compound."""
-    found = words_of(text)
-    has = sum(word in found or (bool(_KANJI.fullmatch(word)) and word in text) for word in wanted)
-    return has / len(wanted) if wanted else 0.0
+class _Text:
+    """A text that is split into words once, however many tests it is put to."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self.words = text, words_of(text)
+
+    def count(self, wanted: set[str]) -> int:
+        """How many of the words it has. A single kanji also counts inside a compound."""
+        return sum(word in self.words or (bool(_KANJI.fullmatch(word)) and word in self._text) for word in wanted)
+
+    def share(self, wanted: set[str]) -> float:
+        return self.count(wanted) / len(wanted) if wanted else 0.0
 
 
 class Gist:
@@ -49,24 +56,25 @@ class Gist:
     def __init__(self, text: str, *, without: str = "") -> None:
         """`without` is a newer text, whose words are no secret and not out of date."""
         self._all = words_of(text)
-        self.words = content_words(text) - words_of(without)
+        self.words = self._all - _light() - words_of(without)
         self._values = words_of(" ".join(_VALUE.findall(_THOUSANDS.sub("", text)))) & self.words
 
     def is_asked_by(self, question: str) -> bool:
-        return _share(self._all, question) > 0
+        return _Text(question).count(self._all) > 0
 
     def is_touched_by(self, text: str) -> bool:
         """For what a model wrote after it had seen the memory."""
-        found = round(_share(self.words, text) * len(self.words))
-        return found >= (1 if len(self.words) <= _SHORT else 3) or _share(self._values, text) > 0
+        said = _Text(text)
+        return said.count(self.words) >= (1 if len(self.words) <= _SHORT else 3) or said.count(self._values) > 0
 
     def is_given_by(self, text: str) -> bool:
         """For a user's message that is known to be about the memory, such as the request to forget it."""
-        return max(_share(self.words, text), _share(self._values, text)) >= 0.5
+        said = _Text(text)
+        return max(said.share(self.words), said.share(self._values)) >= 0.5
 
     def is_restated_by(self, text: str) -> bool:
         """For another memory that was drawn from the same message."""
-        return _share(self.words, text) >= 0.75
+        return _Text(text).share(self.words) >= 0.75
 
     def is_repeated_by(self, row: Row) -> bool:
         """For a turn or summary with no link to the memory. "Likes coffee" is not in "My wife likes coffee"."""
@@ -77,5 +85,6 @@ class Gist:
         needed, distinct = 1.0 if row.role == "user" else 0.75, bool(self._values) or len(self.words) > 2
         parts: Iterable[str] = [row.text] if len(self._all) > _SHORT else [row.text, *_SENTENCE_END.split(row.text)]
         return any(
-            _share(self._all, part) >= needed and (distinct or content_words(part) <= self._all) for part in parts
+            part.share(self._all) >= needed and (distinct or part.words - _light() <= self._all)
+            for part in map(_Text, parts)
         )
