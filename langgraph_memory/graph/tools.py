@@ -8,6 +8,7 @@ import orjson
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.prebuilt import ToolRuntime
 
+from langgraph_memory import clock
 from langgraph_memory.context.references import refer
 from langgraph_memory.context.thread import ThreadView
 from langgraph_memory.editing import Editor
@@ -16,7 +17,7 @@ from langgraph_memory.graph.turn import Turns
 from langgraph_memory.handles import Handle
 from langgraph_memory.messages import NOTE
 from langgraph_memory.retrieval.block import Line, render
-from langgraph_memory.scopes import Kind, Reach, check_kind
+from langgraph_memory.scopes import Kind, Reach
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.writing.ids import stable_id
 from langgraph_memory.writing.lessons import lesson_row
@@ -54,9 +55,8 @@ def _tool(function: Callable[..., Result]) -> BaseTool:
 
 
 def make_tools(turns: Turns, handle_for: Callable[[Reach], Handle]) -> list[BaseTool]:
-    def enter(runtime: Runtime) -> tuple[ThreadView, Handle]:
-        view = turns.open(runtime.state, runtime.config)
-        return view, handle_for(view.reach)
+    def enter(runtime: Runtime) -> ThreadView:
+        return turns.open(runtime.state, runtime.config)
 
     def origin(view: ThreadView) -> dict[str, Any]:
         """Links a memory to the message that it came from, so that forgetting reaches both."""
@@ -72,14 +72,14 @@ def make_tools(turns: Turns, handle_for: Callable[[Reach], Handle]) -> list[Base
 
     def memory_search(query: Annotated[str, "What to look for, in the user's language."], runtime: Runtime) -> Result:
         """Search the user's long-term memory and their teams' knowledge. Each hit has an id."""
-        view, _ = enter(runtime)
+        view = enter(runtime)
         hits = view.engine.retriever.search(view.reach, query[:_PAGE], limit=_HITS)
         return _show(view, [hit.line._replace(stop=min(hit.stop, hit.start + _PAGE // 4)) for hit in hits])
 
     def memory_fetch(id: MemoryId, runtime: Runtime, page: Annotated[int, "For a long text: 1, 2, 3…"] = 1) -> Result:
         """Read a memory, a document or a stored tool result in full, a page at a time."""
-        view, handle = enter(runtime)
-        if handle.get(id) is None or (row := Editor(view.engine, view.reach).find(id)) is None:
+        view = enter(runtime)
+        if (row := Editor(view.engine, view.reach).find(id)) is None or not row.live(clock.now()):
             raise NotFoundError(f"There is no memory {id!r}.")
         pages = -(-len(row.text) // _PAGE)
         if not 1 <= page <= pages:
@@ -93,14 +93,12 @@ def make_tools(turns: Turns, handle_for: Callable[[Reach], Handle]) -> list[Base
         text: Annotated[str, "One self-contained statement."], runtime: Runtime, kind: Kind = "factual"
     ) -> Result:
         """Save something for later conversations: factual (about the user), episodic (an event) or semantic."""
-        view, _ = enter(runtime)
-        return save(
-            view, new_row(view.scope.across_threads, view.engine.mask(text), kind=check_kind(kind), **origin(view))
-        )
+        view = enter(runtime)
+        return save(view, new_row(view.scope.across_threads, view.engine.mask(text), kind=kind, **origin(view)))
 
     def memory_update(id: MemoryId, text: Annotated[str, "The whole new text."], runtime: Runtime) -> Result:
         """Replace a memory that has changed or was wrong."""
-        view, _ = enter(runtime)
+        view = enter(runtime)
         editor = Editor(view.engine, view.reach)
         row = editor.own(id, live=True)
         editor.revise(row, view.engine.mask(text), **origin(view))
@@ -108,15 +106,15 @@ def make_tools(turns: Turns, handle_for: Callable[[Reach], Handle]) -> list[Base
 
     def memory_forget(id: MemoryId, runtime: Runtime) -> Result:
         """Forget a memory for good, when the user asks for that. Do not repeat its content afterwards."""
-        enter(runtime)[1].forget(id)
+        handle_for(enter(runtime).reach).forget(id)
         return _said("Forgotten.")
 
     def memory_set_plan(
         plan: Annotated[str, "All steps, with those done marked. Empty when finished."], runtime: Runtime
     ) -> Result:
         """Set or revise your plan for a task of several steps. It is shown to you at the end of each step."""
-        view, handle = enter(runtime)
-        handle.set_plan(view.engine.mask(plan).strip())
+        view = enter(runtime)
+        handle_for(view.reach).set_plan(view.engine.mask(plan).strip())
         return _said("The plan is set." if plan.strip() else "The plan has ended.")
 
     def memory_record_lesson(
@@ -126,7 +124,7 @@ def make_tools(turns: Turns, handle_for: Callable[[Reach], Handle]) -> list[Base
         runtime: Runtime,
     ) -> Result:
         """Record an approach that worked or failed, so that a similar task can learn from it."""
-        view, _ = enter(runtime)
+        view = enter(runtime)
         mask = view.engine.mask
         return save(view, lesson_row(view.scope, mask(task), mask(lesson), worked=worked, **origin(view)))
 
