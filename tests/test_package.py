@@ -29,7 +29,7 @@ def test_importing_any_module_has_no_side_effects(tmp_path):
 import importlib, pkgutil, sys, threading
 sys.addaudithook(lambda event, args: event in ("socket.connect", "sqlite3.connect") and sys.exit(event))
 from langgraph_memory import *
-assert not {"chromadb", "ctranslate2", "google.genai"} & set(sys.modules)
+assert not {"chromadb", "onnxruntime", "google.genai"} & set(sys.modules)
 import langgraph_memory
 for module in pkgutil.walk_packages(langgraph_memory.__path__, "langgraph_memory."):
     if not module.name.endswith("__main__"):

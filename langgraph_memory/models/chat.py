@@ -13,12 +13,12 @@ from pydantic import BaseModel, ValidationError
 
 from langgraph_memory.errors import ModelError, UsageError
 from langgraph_memory.models import gemini
-from langgraph_memory.models.embedder import within
 from langgraph_memory.models.failures import model_error
 from langgraph_memory.models.gemini import gemini_configured
 from langgraph_memory.models.messages import BLOCKED, CUT_OFF, finish_reason, unusable_reply_error
 from langgraph_memory.models.providers import ollama_window
 from langgraph_memory.scopes import Scope
+from langgraph_memory.support.threads import within
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel

@@ -1,11 +1,10 @@
-"""Fetches a BERT model and converts it, once, to an int8 CTranslate2 model in the user's cache folder."""
+"""Fetches a transformer encoder and converts it, once, to an int8 ONNX model in the user's cache folder."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +13,43 @@ from platformdirs import user_cache_path
 
 from langgraph_memory.errors import ModelError
 
-_FORMAT = 1
+_FORMAT = 2
 """This is part of a converted folder's name, so raising it makes every model convert again."""
-_ACTIVATIONS = {"gelu": "GELU", "gelu_new": "GELUTanh", "relu": "RELU"}
+_REVISIONS = {
+    "ibm-granite/granite-embedding-311m-multilingual-r2": "44399559930365213510b1ee2eb15ded83374f0e",
+    "ibm-granite/granite-embedding-97m-multilingual-r2": "d0638e6c9b1f30388df3fd3187951b547c422883",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
+    "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1": "1427fd652930e4ba29e8149678df786c240d8825",
+}
+"""The built-in models are pinned. If one changed upstream, its new vectors would not fit those that are stored."""
+_FILES = ("config.json", "model.safetensors", "tokenizer.json", "sentence_bert_config.json", "1_Pooling/config.json")
+_TYPES = ("bert", "xlm-roberta", "modernbert")
+_ACTIVATIONS = ("gelu", "gelu_new", "relu", "silu")
+_MOST_TOKENS = 512
+_ROBERTA_NAMES = {"roberta.": "bert.", "classifier.dense.": "pooler.dense.", "classifier.out_proj.": "classifier."}
+"""The parts of RoBERTa's weight names that BERT spells in another way."""
+_KEPT_AS_ARRAYS = {
+    "positions": "embeddings.position_embeddings.weight",
+    "types": "embeddings.token_type_embeddings.weight",
+    "pooler": "pooler.dense.weight",
+    "pooler_bias": "pooler.dense.bias",
+    "classifier": "classifier.weight",
+    "classifier_bias": "classifier.bias",
+}
+"""The weights that are applied before or after the graph, where a model has them."""
 
 
 def ensure_converted(model: str) -> Path:
-    """Return the folder of the converted `model` (a Hugging Face repository or a folder), making it on first use."""
+    """Return the folder of the converted `model`, making it on first use.
+
+    `model` is an absolute folder, or a Hugging Face repository with an optional `@revision`.
+    """
     # A model in a local folder is converted again when its weights change.
-    modified = Path(model, "model.safetensors").stat().st_mtime_ns if Path(model).is_absolute() else ""
-    digest = hashlib.sha256(f"{_FORMAT} {model} {modified}".encode()).hexdigest()[:12]
+    is_folder = Path(model).is_absolute()
+    version = Path(model, "model.safetensors").stat().st_mtime_ns if is_folder else _REVISIONS.get(model)
+    digest = hashlib.sha256(f"{_FORMAT} {model} {version}".encode()).hexdigest()[:12]
     folder = user_cache_path("langgraph-memory") / "models" / f"{Path(model).name}-{digest}"
     if folder.exists():
         return folder
@@ -41,91 +67,69 @@ def ensure_converted(model: str) -> Path:
     return folder
 
 
-def _fetch(model: str, name: str) -> Path:
-    """Download one file of the model, and return its path. The path does not exist if the model has no such file."""
+def _fetch(model: str, *files: str) -> Path:
+    """Download those of the files that the model has, and return their folder. Offline, the hub's cache serves."""
     if Path(model).is_absolute():
-        return Path(model, name)
+        return Path(model)
 
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub import snapshot_download
 
-    try:
-        return Path(hf_hub_download(model, name))
-    except RemoteEntryNotFoundError:
-        return Path(model, name)
+    repository, _, revision = model.partition("@")
+    return Path(snapshot_download(repository, revision=revision or _REVISIONS.get(model), allow_patterns=list(files)))
 
 
-def _fetch_json(model: str, name: str) -> dict[str, Any]:
-    path = _fetch(model, name)
+def _read_json(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes()) if path.exists() else {}
 
 
 def _convert(model: str, folder: Path) -> None:
-    """Write the CTranslate2 model, its tokenizer, and `about.json`, which says how to read the model's output."""
+    """Write the graph, the arrays around it, the tokenizer, and `about.json`, which says how to read the output."""
+    from langgraph_memory.models.encoder_graph import build_bert, build_modernbert, quantize
+
+    config = _read_json(_fetch(model, "config.json") / "config.json")
+    _check_architecture(model, config)
+    source = _fetch(model, *_FILES)
+    weights = _read_weights(source / "model.safetensors", config)
+
+    stated_length = _read_json(source / "sentence_bert_config.json").get("max_seq_length")
+    max_tokens = min(stated_length or config["max_position_embeddings"], _MOST_TOKENS)
+    first_token = _read_json(source / "1_Pooling/config.json").get("pooling_mode_cls_token", False)
+    (folder / "about.json").write_text(json.dumps({"max_tokens": max_tokens, "first_token": first_token}), "utf-8")
+    shutil.copyfile(source / "tokenizer.json", folder / "tokenizer.json")
+
+    if config["model_type"] == "modernbert":
+        graph, words = build_modernbert(weights, config, max_tokens), weights["embeddings.tok_embeddings.weight"]
+    else:
+        graph, words = build_bert(weights, config), weights["embeddings.word_embeddings.weight"]
+    (folder / "encoder.onnx").write_bytes(graph.SerializeToString())
+    word_values, word_scales = quantize(words)
+    arrays: dict[str, Any] = {"words": word_values, "word_scales": word_scales}
+    arrays |= {name: weights[stored] for name, stored in _KEPT_AS_ARRAYS.items() if stored in weights}
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)
+
+
+def _check_architecture(model: str, config: dict[str, Any]) -> None:
+    activation = config.get("hidden_activation") or config.get("hidden_act")
+    positions = config.get("position_embedding_type", "absolute")
+    if config.get("model_type") not in _TYPES or positions != "absolute" or activation not in _ACTIVATIONS:
+        raise ModelError(
+            f"{model} is not a plain BERT, XLM-RoBERTa or ModernBERT model. "
+            "Pass it as a LangChain object instead of by name."
+        )
+
+
+def _read_weights(file: Path, config: dict[str, Any]) -> dict[str, Any]:
+    """Read a model's weights as float32. RoBERTa's are named and laid out as BERT's are."""
+    import ml_dtypes  # noqa: F401  # Importing this teaches NumPy bfloat16, in which some models are published.
     from safetensors.numpy import load_file
 
-    config = _fetch_json(model, "config.json")
-    positions = config.get("position_embedding_type", "absolute")
-    if config.get("model_type") != "bert" or positions != "absolute" or config.get("hidden_act") not in _ACTIVATIONS:
-        raise ModelError(f"{model} is not a plain BERT model. Pass it as a LangChain object instead of by name.")
-    stored = load_file(_fetch(model, "model.safetensors"))
-    weights = {name.removeprefix("bert."): array.astype(np.float32, copy=False) for name, array in stored.items()}
-    about: dict[str, Any] = {"max_tokens": config["max_position_embeddings"]}
-    is_cross_encoder = "classifier.weight" in weights
-    if is_cross_encoder:
-        about["classifier"] = {part: weights[f"classifier.{part}"][-1].tolist() for part in ("weight", "bias")}
-    else:
-        sentence_config = _fetch_json(model, "sentence_bert_config.json")
-        about["max_tokens"] = sentence_config.get("max_seq_length") or about["max_tokens"]
-        about["first_token"] = _fetch_json(model, "1_Pooling/config.json").get("pooling_mode_cls_token", False)
-    _build_spec(config, weights.__getitem__, pooler=is_cross_encoder).save(str(folder))
-    shutil.copyfile(_fetch(model, "tokenizer.json"), folder / "tokenizer.json")
-    (folder / "about.json").write_text(json.dumps(about), encoding="utf-8")
-
-
-def _build_spec(config: dict[str, Any], weight: Callable[[str], Any], *, pooler: bool) -> Any:
-    """Map BERT's weights onto CTranslate2's encoder. CTranslate2's own converter would need PyTorch."""
-    from ctranslate2 import specs  # type: ignore[import-untyped]
-
-    def copy_dense(target: Any, *sources: str) -> None:
-        target.weight = np.concatenate([weight(f"{source}.weight") for source in sources])
-        target.bias = np.concatenate([weight(f"{source}.bias") for source in sources])
-
-    def copy_layer_norm(target: Any, source: str) -> None:
-        target.gamma = weight(f"{source}.LayerNorm.weight")
-        target.beta = weight(f"{source}.LayerNorm.bias")
-
-    encoder = specs.TransformerEncoderSpec(
-        num_layers=config["num_hidden_layers"],
-        num_heads=config["num_attention_heads"],
-        activation=specs.Activation[_ACTIVATIONS[config["hidden_act"]]],
-        pre_norm=False,
-        layernorm_embedding=True,
-        num_source_embeddings=2,
-        embeddings_merge=specs.EmbeddingsMerge.ADD,
-    )
-    encoder.scale_embeddings = False
-    for table, source in zip(encoder.embeddings, ("word", "token_type"), strict=True):
-        table.weight = weight(f"embeddings.{source}_embeddings.weight")
-    encoder.position_encodings.encodings = weight("embeddings.position_embeddings.weight")
-    copy_layer_norm(encoder.layernorm_embedding, "embeddings")
-    for index, block in enumerate(encoder.layer):
-        source = f"encoder.layer.{index}"
-        projection, output = block.self_attention.linear
-        copy_dense(projection, *(f"{source}.attention.self.{role}" for role in ("query", "key", "value")))
-        copy_dense(output, f"{source}.attention.output.dense")
-        copy_dense(block.ffn.linear_0, f"{source}.intermediate.dense")
-        copy_dense(block.ffn.linear_1, f"{source}.output.dense")
-        copy_layer_norm(block.self_attention.layer_norm, f"{source}.attention.output")
-        copy_layer_norm(block.ffn.layer_norm, f"{source}.output")
-
-    spec = specs.TransformerEncoderModelSpec(encoder, pooling_layer=pooler)
-    if pooler:
-        copy_dense(spec.pooler_dense, "pooler.dense")
-    # CTranslate2 requires a vocabulary, but the encoder is only ever given token ids, so numbers stand in for words.
-    spec.register_vocabulary([str(token_id) for token_id in range(spec.get_vocabulary_size())])
-    spec.config.unk_token = "0"
-    spec.config.layer_norm_epsilon = config.get("layer_norm_eps", 1e-12)
-    spec.validate()
-    spec.optimize(quantization="int8")
-    return spec
+    weights = {}
+    for name, array in load_file(file).items():
+        for roberta_part, bert_part in _ROBERTA_NAMES.items():
+            name = name.replace(roberta_part, bert_part)
+        weights[name.removeprefix("bert.")] = array.astype(np.float32, copy=False)
+    if config["model_type"] == "xlm-roberta":  # Its positions are counted from just after the padding token's id.
+        positions = _KEPT_AS_ARRAYS["positions"]
+        weights[positions] = weights[positions][config["pad_token_id"] + 1 :]
+    return weights

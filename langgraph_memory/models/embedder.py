@@ -1,18 +1,10 @@
-"""Chooses the embedder, and makes any LangChain `Embeddings` safe to depend on.
-
-`within` bounds the wait for an embedder, and for every other model or service that may never answer.
-"""
+"""Chooses the embedder, and makes any LangChain `Embeddings` safe to depend on."""
 
 from __future__ import annotations
 
 import logging
 import re
 from collections.abc import Callable, Sequence
-from contextvars import Context
-from dataclasses import dataclass, field
-from queue import Empty, SimpleQueue
-from threading import Thread
-from typing import Any, TypeVar, cast
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
@@ -25,11 +17,9 @@ from langgraph_memory.models.failures import model_error
 from langgraph_memory.models.gemini_embeddings import GeminiEmbeddings
 from langgraph_memory.models.local import LocalEmbeddings
 from langgraph_memory.models.masking import mask_secrets
-from langgraph_memory.support.forks import ForkAware, watch
+from langgraph_memory.support.threads import within
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 _TEXTS_PER_BATCH = 500
 _TIMEOUTS_PER_BATCH = 3
@@ -119,8 +109,12 @@ def choose_embedder(
 ) -> Embedder | None:
     """Return the embedder that was given, else the one a store `remembered`, else Gemini if configured, else local.
 
-    The result is `None` if the remembered embedder cannot be made from its name.
+    The result is `None` if the remembered embedder cannot be made from its name. A local embedder that names no model
+    stands for the store's own local model, so that a new default does not lock anyone out of their store.
     """
+    is_any_local = given == "local" or (isinstance(given, LocalEmbeddings) and given.is_default)
+    if is_any_local and remembered and remembered.startswith("local:"):
+        given = remembered
     if given is not None and not isinstance(given, str):
         return Embedder(given, timeout=timeout, mask=mask)
     if given:
@@ -169,67 +163,3 @@ def _name_of(embeddings: Embeddings) -> str:
         if model and isinstance(model, str):
             return f"{class_name}({mask_secrets(model)})"
     return class_name
-
-
-def within(seconds: float, call: Callable[[], T]) -> T:
-    """Return `call()`, or abandon it after `seconds` and raise `TimeoutError`.
-
-    The call sees none of the caller's context variables, so a run's callbacks and stream do not notice it.
-    """
-    task = _Task(call)
-    _pool.submit(task)
-    try:
-        task.finished.get(timeout=seconds)
-    except Empty:
-        raise TimeoutError(f"No answer within {seconds:g} seconds.") from None
-    if task.error is not None:
-        raise task.error
-    return cast("T", task.result)
-
-
-@dataclass
-class _Task:
-    """One call that is handed to another thread, and its outcome."""
-
-    call: Callable[[], Any]
-    result: Any = None
-    error: BaseException | None = None
-    finished: SimpleQueue[None] = field(default_factory=SimpleQueue)
-
-
-class _DaemonPool(ForkAware):
-    """Runs each task at once on a daemon thread, and reuses the threads that are idle.
-
-    `ThreadPoolExecutor` would not do: it joins its threads at exit, so one hung call would keep the process alive.
-    """
-
-    def __init__(self) -> None:
-        self._idle_inboxes: list[SimpleQueue[_Task]] = []
-
-    def after_fork(self, *, child: bool) -> None:
-        if child:
-            self._idle_inboxes = []
-
-    def submit(self, task: _Task) -> None:
-        try:
-            inbox = self._idle_inboxes.pop()
-        except IndexError:
-            watch(self)
-            inbox = SimpleQueue()
-            Thread(target=self._serve, args=(inbox,), name="langgraph-memory-model", daemon=True).start()
-        inbox.put(task)
-
-    def _serve(self, inbox: SimpleQueue[_Task]) -> None:
-        while True:
-            task = inbox.get()
-            try:
-                task.result = Context().run(task.call)
-            except BaseException as error:
-                task.error = error
-            # The thread is marked idle before the caller wakes, so that the caller's next task reuses it.
-            self._idle_inboxes.append(inbox)
-            task.finished.put(None)
-            del task  # An idle thread must not keep the task's text or model alive.
-
-
-_pool = _DaemonPool()

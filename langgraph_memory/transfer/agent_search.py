@@ -11,13 +11,13 @@ import orjson
 
 from langgraph_memory.errors import LangGraphMemoryError, OperationError, UsageError
 from langgraph_memory.language.terms import keywords, split_passages
-from langgraph_memory.models.embedder import within
 from langgraph_memory.prompt.references import EXTERNAL
 from langgraph_memory.scopes import Reach, Scope
 from langgraph_memory.storage.ledger import Ledger, batches
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.storage.transfer import current_rows, erased_since
 from langgraph_memory.support import clock
+from langgraph_memory.support.threads import within
 from langgraph_memory.transfer.columns import ColumnMapper
 from langgraph_memory.transfer.data_store import DataStore
 from langgraph_memory.transfer.dates import DateParser

@@ -21,7 +21,7 @@ from langgraph_memory.scopes import Kind
 
 ANA = ("--user", "ana")
 HOSTILE = "\x1b]0;title\x07\x9b2J\r[bold red]x[/] [/oops] :smile: \u202e"
-HEAVY = {"chromadb", "ctranslate2", "tokenizers", "google.genai", "huggingface_hub"}
+HEAVY = {"chromadb", "onnxruntime", "tokenizers", "google.genai", "huggingface_hub"}
 
 
 def imported_by(*args):

@@ -8,10 +8,12 @@ from langchain_core.embeddings import Embeddings
 
 from langgraph_memory.errors import ModelError, UsageError
 from langgraph_memory.models.embedder import Embedder, choose_embedder
+from langgraph_memory.models.local import LocalEmbeddings
 from langgraph_memory.models.masking import mask_secrets
 from langgraph_memory.testing import HashEmbeddings
 from tests.support.gemini import Failure, Slow, rate_limit
 
+DEFAULT = "local:ibm-granite/granite-embedding-311m-multilingual-r2"
 MULTILINGUAL = "local:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 GEMINI = "gemini:gemini-embedding-2:768"
 
@@ -101,7 +103,7 @@ from langgraph_memory.models.embedder import Embedder, ModelError, choose_embedd
 from langgraph_memory.testing import HashEmbeddings
 for name in ("local", "gemini"):
     choose_embedder(name, None, timeout=1, mask=str)
-print({"ctranslate2", "google.genai", "huggingface_hub", "tokenizers"} & set(sys.modules), flush=True)
+print({"onnxruntime", "google.genai", "huggingface_hub", "tokenizers"} & set(sys.modules), flush=True)
 embedder = Embedder(HashEmbeddings(8), timeout=1)
 embedder.query("a")
 if not os.fork():
@@ -120,7 +122,10 @@ except ModelError:
 @pytest.mark.parametrize(
     ("given", "remembered", "name"),
     [
-        (None, None, MULTILINGUAL),
+        (None, None, DEFAULT),
+        ("local", GEMINI, DEFAULT),
+        ("local", MULTILINGUAL, MULTILINGUAL),
+        (LocalEmbeddings(), MULTILINGUAL, MULTILINGUAL),
         ("local:english", GEMINI, "local:sentence-transformers/all-MiniLM-L6-v2"),
         ("local:intfloat/e5-small-v2", None, "local:intfloat/e5-small-v2"),
         ("gemini", MULTILINGUAL, GEMINI),

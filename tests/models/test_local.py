@@ -33,6 +33,8 @@ def finish(process):
     [
         ("multilingual", "ペットは何ですか", ["猫を飼っています", "来週は大阪に出張です"]),
         ("multilingual", "Where do I work?", ["銀行に勤めています", "寿司が好きです"]),
+        (None, "ペットは何ですか", ["猫を飼っています", "来週は大阪に出張です"]),
+        (None, "Where do I work?", ["銀行に勤めています", "寿司が好きです"]),
         ("english", "Which pet do I have?", ["My cat is called Miso.", "The train leaves at nine."]),
         ("intfloat/e5-small-v2", "Which pet do I have?", ["My cat is called Miso.", "The train leaves at nine."]),
     ],
@@ -54,7 +56,7 @@ def test_e5_gets_its_prefixes():
 def test_batches_and_threads_change_nothing():
     """Each text gets the same vector in a batch as alone on another thread, odd and long texts included."""
     texts = ["", " ", "\x00\ud800", "猫" * 1_000_000, *(f"word {number} " * (number * 7 % 40) for number in range(30))]
-    embeddings = LocalEmbeddings()
+    embeddings = LocalEmbeddings("multilingual")
     with ThreadPoolExecutor(4) as pool:
         alone = np.array(list(pool.map(embeddings.embed_query, texts)))
     assert (alone * embeddings.embed_documents(texts)).sum(axis=1).min() > 0.998
@@ -86,6 +88,18 @@ if child:
     sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 """
     assert sorted(finish(start(script))) == ["False", "False", "True", "True"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_the_runtime_starts_no_telemetry():
+    """ONNX Runtime's uploader would show as threads that appear when the model loads."""
+    script = """
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+before = len(os.listdir("/proc/self/task"))
+LocalEmbeddings("english").embed_query("tea")
+print(len(os.listdir("/proc/self/task")) - before)
+"""
+    assert finish(start(script)) == ["0"]
 
 
 def test_exit_while_embedding():
