@@ -70,6 +70,8 @@ class Space(NamedTuple):
     """How many passages were added after that one."""
     dedicated: bool
     """Whether the space has a Chroma collection to itself."""
+    timezone: str | None = None
+    """The last known time zone of the space's user."""
 
 
 class Row(NamedTuple):
@@ -116,6 +118,12 @@ class Row(NamedTuple):
     end_cause: str | None = None
     pending: int | None = None
     """On a message that the extractor has not read: `QUEUED`, `WAITING` or `SET_ASIDE`."""
+    utc_offset: int | None = None
+    """How many seconds the speaker's clock was ahead of UTC at `valid_from`, if that is known."""
+    dates: str | None = None
+    """A JSON list of the periods that the text speaks of. Each is its first day and the day after its last."""
+    last_date: int | None = None
+    """The last day of any of those periods, by which the ledger finds the row. Days are counted from 1970."""
 
     @property
     def scope(self) -> Scope:

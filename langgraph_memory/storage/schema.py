@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
-FORMAT_VERSION = "1"
+FORMAT_VERSION = "2"
 
 tables = MetaData()
 
@@ -34,6 +34,7 @@ spaces = Table(
     Column("sealed", BigInteger, nullable=False),
     Column("unsealed", BigInteger, nullable=False),
     Column("dedicated", Boolean, nullable=False),
+    Column("timezone", Text),
     sqlite_autoincrement=True,
 )
 
@@ -73,6 +74,9 @@ records = Table(
     Column("ended_at", BigInteger),
     Column("end_cause", Text),
     Column("pending", Integer),
+    Column("utc_offset", Integer),
+    Column("dates", Text),
+    Column("last_date", Integer),
     Index("records_by_id", "space_id", "id", "revision", unique=True),
     Index("records_by_key", "namespace", "key"),
     Index("records_by_version", "space_id", "version"),
@@ -82,6 +86,7 @@ records = Table(
     _partial_index("records_by_expiry", "expires_at IS NOT NULL", "expires_at"),
     _partial_index("records_by_pending", "pending IS NOT NULL", "space_id", "pending"),
     _partial_index("records_by_end", "ended_at IS NOT NULL", "space_id", "ended_at"),
+    _partial_index("records_by_last_date", "last_date IS NOT NULL", "space_id", "last_date"),
     Index("records_by_traits", "space_id", "form", "traits"),
     sqlite_autoincrement=True,
 )

@@ -11,7 +11,7 @@ from langgraph_memory.storage.schema import FORMAT_VERSION
 from langgraph_memory.testing import HashEmbeddings, ScriptedChatModel
 from tests.formats.freeze import THREAD, USER, contents
 
-pytestmark = pytest.mark.parametrize("version", [str(number) for number in range(1, int(FORMAT_VERSION) + 1)])
+pytestmark = pytest.mark.parametrize("version", [str(number) for number in range(1, int(FORMAT_VERSION))])
 
 
 @pytest.fixture

@@ -6,14 +6,16 @@ from sqlalchemy import column, inspect, table, update
 from langgraph_memory.errors import FormatVersionError, StorageError
 from langgraph_memory.storage import migrations
 from langgraph_memory.storage.database import POSTGRES_SCHEMA
+from langgraph_memory.storage.schema import FORMAT_VERSION
 from tests.support.backends import backend  # noqa: F401
 from tests.support.trust import execute, open_ledger, texts
 
+NEXT = str(int(FORMAT_VERSION) + 1)
 NEXT_FORMAT = """
 from alembic import context, op
 from sqlalchemy import Column, Text
 
-revision, down_revision = "2", "1"
+revision, down_revision = "{next}", "{current}"
 
 def upgrade():
     op.add_column("records", Column("mood", Text), schema=context.config.attributes["version_table_schema"])
@@ -32,13 +34,13 @@ def columns(memory, ledger):
 
 @pytest.fixture
 def next_release(tmp_path, monkeypatch):
-    """Makes this release one that has a migration to format 2."""
+    """Makes this release one that has a migration to the next format."""
 
     def install(then=""):
         scripts = shutil.copytree(migrations.SCRIPTS, tmp_path / "scripts")
-        (scripts / "versions" / "format_2.py").write_text(NEXT_FORMAT.format(then=then))
+        (scripts / "versions" / "next.py").write_text(NEXT_FORMAT.format(then=then, next=NEXT, current=FORMAT_VERSION))
         monkeypatch.setattr(migrations, "SCRIPTS", scripts)
-        monkeypatch.setattr(migrations, "FORMAT_VERSION", "2")
+        monkeypatch.setattr(migrations, "FORMAT_VERSION", NEXT)
 
     return install
 
@@ -50,7 +52,7 @@ def test_newer_format_is_refused_untouched(open_memory):
         versions = table(migrations.VERSION_TABLE, column("version_num"), schema=schema_of(memory))
         execute(memory, update(versions).values(version_num="99"))
     before = {file: file.read_bytes() for file in memory.path.rglob("*")}
-    with pytest.raises(FormatVersionError, match=r"format 99.*up to 1"):
+    with pytest.raises(FormatVersionError, match=rf"format 99.*up to {FORMAT_VERSION}"):
         open_memory()
     assert {file: file.read_bytes() for file in memory.path.rglob("*")} == before
 

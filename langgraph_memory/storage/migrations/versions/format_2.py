@@ -1,0 +1,24 @@
+"""Format 2 adds time zones, and the dates that a text speaks of."""
+
+from alembic import op
+from sqlalchemy import Column, Integer, Text, text
+
+revision = "2"
+down_revision = "1"
+
+
+def upgrade() -> None:
+    schema = op.get_context().version_table_schema
+    op.add_column("spaces", Column("timezone", Text), schema=schema)
+    op.add_column("records", Column("utc_offset", Integer), schema=schema)
+    op.add_column("records", Column("dates", Text), schema=schema)
+    op.add_column("records", Column("last_date", Integer), schema=schema)
+    is_dated = text("last_date IS NOT NULL")
+    op.create_index(
+        "records_by_last_date",
+        "records",
+        ["space_id", "last_date"],
+        schema=schema,
+        sqlite_where=is_dated,
+        postgresql_where=is_dated,
+    )
