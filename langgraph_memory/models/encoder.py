@@ -54,12 +54,11 @@ class Encoder(ForkAware):
         watch(self)
         atexit.register(self._wait_for_running_calls)
 
-    def embed(self, texts: Sequence[str]) -> Floats:
-        """Return a unit vector for each text."""
+    def embed(self, texts: Sequence[str]) -> list[Floats]:
+        """Return a vector for each text."""
         self._ensure_loaded()
         pool = _first_token if self._about["first_token"] else _mean_of_tokens
-        vectors = self._encode([self._tokenize(self._clip(text)) for text in texts], pool)
-        return np.array([vector / np.linalg.norm(vector) for vector in vectors], np.float32)
+        return self._encode([self._tokenize(self._clip(text)) for text in texts], pool)
 
     def score(self, query: str, texts: Sequence[str]) -> list[float]:
         """Return, for each text, a cross-encoder's probability that it answers the query."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
+import numpy as np
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.embeddings import Embeddings
 
@@ -21,6 +22,8 @@ _EMBEDDERS = {
     "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "english": "sentence-transformers/all-MiniLM-L6-v2",
 }
+_KEPT_DIMENSIONS = {DEFAULT_EMBEDDER: 384}
+"""This model was trained so that the first half of a vector serves about as well as the whole."""
 _RERANKERS = {
     "multilingual": "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
     "english": "cross-encoder/ms-marco-MiniLM-L6-v2",
@@ -45,12 +48,14 @@ class LocalEmbeddings(Embeddings):
         return f"LocalEmbeddings({self.model!r})"
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        vectors = shared_encoder(self.model).embed([self._document_prefix + text for text in texts])
-        return cast("list[list[float]]", vectors.tolist())
+        return self._embed([self._document_prefix + text for text in texts])
 
     def embed_query(self, text: str) -> list[float]:
-        vectors = shared_encoder(self.model).embed([self._query_prefix + text])
-        return cast("list[float]", vectors[0].tolist())
+        return self._embed([self._query_prefix + text])[0]
+
+    def _embed(self, texts: list[str]) -> list[list[float]]:
+        kept = [vector[: _KEPT_DIMENSIONS.get(self.model)] for vector in shared_encoder(self.model).embed(texts)]
+        return [(vector / np.linalg.norm(vector)).tolist() for vector in kept]
 
 
 class LocalReranker(BaseDocumentCompressor):
