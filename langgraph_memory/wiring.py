@@ -38,6 +38,7 @@ from langgraph_memory.storage.lifetime import Lifetime
 from langgraph_memory.storage.threads import Threads
 from langgraph_memory.storage.worker import Handler, Worker
 from langgraph_memory.support.twins import twin
+from langgraph_memory.writing.derivation import DerivationJob
 from langgraph_memory.writing.editor import Editor
 from langgraph_memory.writing.writer import Writer
 
@@ -104,7 +105,11 @@ def open_store(
     seen_savers = SeenSavers() if seen_savers is None else seen_savers
     eraser = Eraser(ledger, threads, retriever, checkpoints, seen_savers, settings.retention)
 
+    derivation = DerivationJob(ledger)
+    derivation.queue_if_outdated()
+
     handlers: dict[JobKind, Handler] = {
+        "derive": Handler(derivation.run, derivation.ready),
         "embed": Handler(vectorizer.run, vectorizer.ready),
         "index": Handler(index.run, index.session.available),
     }

@@ -20,7 +20,8 @@ from langgraph_memory.storage.links import outdated_at, source_links
 from langgraph_memory.storage.rows import QUEUED, Row
 from langgraph_memory.storage.threads import Threads
 from langgraph_memory.support.limits import MAX_TEXT
-from langgraph_memory.writing.writer import Writer, draft, revised
+from langgraph_memory.writing.drafts import draft
+from langgraph_memory.writing.writer import Writer, revised
 
 IsOnBranch = Callable[[str], bool | None]
 """Tells whether the step that began at a checkpoint led to the run at hand, or `None` if that is not known."""

@@ -16,7 +16,8 @@ from langgraph_memory.records import FACTS, LEFT_BRANCH, Form
 from langgraph_memory.storage.extraction import facts_with_text, timeline_of
 from langgraph_memory.storage.ledger import Ledger, Transaction
 from langgraph_memory.storage.rows import Row, summary_id
-from langgraph_memory.writing.writer import Writer, draft, mark_outdated, new_row, revised
+from langgraph_memory.writing.drafts import draft
+from langgraph_memory.writing.writer import Writer, mark_outdated, new_row, revised
 
 logger = logging.getLogger(__name__)
 

@@ -2,12 +2,11 @@
 
 It works in any script and needs no dictionary. Scripts with spaces are cut into *words*, which are stemmed. Unspaced
 scripts, such as Japanese, are cut into *pieces* of one or two characters. A *term* is the number that stands for a
-stem or a piece in the keyword index. Terms are stored, so a change here changes what existing stores can find.
+stem or a piece in the keyword index. Terms are stored, so a change here needs a new `DERIVATION_VERSION`.
 """
 
 import re
 import threading
-import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from string import ascii_lowercase
@@ -15,6 +14,8 @@ from zlib import crc32
 
 import Stemmer  # type: ignore[import-not-found]
 
+from langgraph_memory.language.spelling import NON_JOINER, unaccented
+from langgraph_memory.language.spelling import fold as fold
 from langgraph_memory.language.words import HAN_GRAMMAR, HIRAGANA_GRAMMAR, IRREGULAR, LANGUAGE_MARKERS, STOP_WORDS
 
 _HAN = "\u3005\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
@@ -23,21 +24,16 @@ _KATAKANA = "\u30a1-\u30fa\u30fc"
 _OTHER_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\uac00-\ud7a3"  # Thai, Lao, Burmese, Khmer and Hangul
 _UNSPACED = re.compile(f"([{_HAN}]+)|([{_HIRAGANA}]+)|([{_KATAKANA}]+|[{_OTHER_UNSPACED}]+)")
 _WORD = re.compile("[\\w\u0300-\u036f\u0900-\u0963\u0966-\u0dff]+")  # `\w` lacks the vowel signs of Indic scripts.
+_WORD_IN_PARTS = re.compile(rf"\b\w+(?:{NON_JOINER}\w+)+")
 _PUNCTUATION_TO_SPACE = {code: code if chr(code).isalnum() else " " for code in range(128)}
 _CODE = re.compile(r"(?<![a-z0-9])[a-z0-9]{1,32}(?:[-_./:@#][a-z0-9]{1,32})+")
 """Letters and digits joined by punctuation. With a digit or an @ it is a code, such as ZX-9981 or an address."""
 _CODE_SIGN = re.compile(r"[\d@]")
 _KATAKANA_TO_HIRAGANA = {code: code - 0x60 for code in range(0x30A1, 0x30F7)}
-_REMOVE_ACCENTS = dict.fromkeys(range(0x300, 0x370))
 _LONGEST_WORD = 64
 _RESPELT_LENGTHS = range(5, 21)
 
 _stemmers = threading.local()  # A Snowball stemmer keeps state while it works, so each thread needs its own.
-
-
-def fold(text: str) -> str:
-    """Normalise case and character width, so that all spellings of a word compare equal."""
-    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def split_words(folded: str) -> tuple[list[str], list[str]]:
@@ -51,7 +47,10 @@ def split_words(folded: str) -> tuple[list[str], list[str]]:
     for han, hiragana, other in _UNSPACED.findall(folded):
         pieces += _pieces_of_run(han, hiragana, other)
     spaced = _UNSPACED.sub(" ", folded).replace("_", " ")
-    return _WORD.findall(spaced), pieces
+    words = _WORD.findall(spaced)
+    if NON_JOINER in spaced:  # Others write such a word with a space or with nothing, so it counts in both forms.
+        words += [word.replace(NON_JOINER, "") for word in _WORD_IN_PARTS.findall(spaced)]
+    return words, pieces
 
 
 @lru_cache(maxsize=8192)
@@ -90,7 +89,17 @@ def stem(word: str, language: str) -> str:
     """The stem of a folded word, without accents."""
     base = IRREGULAR.get(word, word) if language == "english" else word
     root: str = _stemmer(language).stemWord(base[:_LONGEST_WORD])
-    return root if root.isascii() else unicodedata.normalize("NFD", root).translate(_REMOVE_ACCENTS)
+    return unaccented(root)
+
+
+def _stems(word: str, language: str) -> list[str]:
+    """The stem of a word without its accents and then, if that is another, its stem with them.
+
+    A stemmer reads accents. Only the first stem joins "résumés" to "resumes", and only the second joins "informação"
+    to "informações".
+    """
+    spellings = dict.fromkeys((unaccented(word), word))
+    return list(dict.fromkeys(stem(spelling, language) for spelling in spellings))
 
 
 @lru_cache(maxsize=1 << 15)
@@ -100,15 +109,23 @@ def term_of(piece: str) -> int:
 
 
 @lru_cache(maxsize=1 << 16)
+def _word_terms(word: str, language: str) -> tuple[int, ...]:
+    return tuple(map(term_of, _stems(word, language)))
+
+
 def word_term(word: str, language: str) -> int:
-    return term_of(stem(word, language))
+    """The term by which to look a word up. It is the same with the word's accents and without them."""
+    return _word_terms(word, language)[0]
 
 
 def terms_of(words: list[str], pieces: Iterable[str]) -> list[int]:
     """The terms to index for what `split_words` gave, repeats included."""
     language = language_of(words)
     stop_words = STOP_WORDS[language]
-    terms = [word_term(word[:_LONGEST_WORD], language) for word in words if word not in stop_words]
+    terms: list[int] = []
+    for word in words:
+        if word not in stop_words:
+            terms += _word_terms(word[:_LONGEST_WORD], language)
     terms += map(term_of, pieces)
     return terms
 
@@ -117,7 +134,7 @@ def keywords(text: str) -> set[str]:
     """The distinctive content words of a text: stems, codes, and the pairs of characters in unspaced scripts."""
     words, pieces = split_words(fold(text))
     language = language_of(words)
-    stems = {stem(word, language) for word in words if word not in STOP_WORDS[language]}
+    stems = {root for word in words if word not in STOP_WORDS[language] for root in _stems(word, language)}
     longer_pieces = {piece for piece in pieces if len(piece) > 1}
     lone_characters = set(pieces) - longer_pieces - set("".join(longer_pieces))
     return stems | longer_pieces | lone_characters
@@ -125,8 +142,8 @@ def keywords(text: str) -> set[str]:
 
 @lru_cache(maxsize=1024)
 def other_stems(word: str) -> tuple[int, ...]:
-    """The word's term in every language. A short text may have been indexed under the wrong one."""
-    return tuple({term_of(stem(word, language)) for language in STOP_WORDS})
+    """The word's terms in every language. A short text may have been indexed under the wrong one."""
+    return tuple({term_of(root) for language in STOP_WORDS for root in _stems(word, language)})
 
 
 @lru_cache(maxsize=256)

@@ -2,13 +2,27 @@
 
 A job only says that a space has work of some kind; the work itself is read from the space's rows. So queueing twice
 gives one job, and running a job twice does no harm. A job with a key is about the few items that the key names.
+Only a `derive` job, which visits every row once, keeps its place in its key.
 """
 
 import threading
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, delete, exists, func, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    and_,
+    bindparam,
+    case,
+    delete,
+    exists,
+    func,
+    literal,
+    or_,
+    select,
+    update,
+)
 
 from langgraph_memory.errors import LangGraphMemoryError, ModelError, StorageError
 from langgraph_memory.records import Failure
@@ -17,9 +31,16 @@ from langgraph_memory.storage.database import Database
 from langgraph_memory.storage.schema import jobs, spaces
 from langgraph_memory.support import clock, forks
 
-JobKind = Literal["forget", "extract", "embed", "index", "purge"]
+JobKind = Literal["derive", "forget", "extract", "embed", "index", "purge"]
 
-DELAYS: dict[JobKind, float] = {"forget": 30.0, "extract": 8.0, "embed": 0.05, "index": 15.0, "purge": 0.0}
+DELAYS: dict[JobKind, float] = {
+    "derive": 0.0,
+    "forget": 30.0,
+    "extract": 8.0,
+    "embed": 0.05,
+    "index": 15.0,
+    "purge": 0.0,
+}
 """How many seconds a new job waits, so that more work can join it.
 
 A flush takes the kinds in this order, because a job of one kind can queue jobs of the kinds after it.
@@ -213,6 +234,23 @@ class JobQueue(forks.ForkAware):
         if failed:
             columns.update(_columns_after_failure(1, failed))
         connection.execute(self._insert_or_requeue, columns)
+
+    def restart_in_all_spaces(self, connection: Connection, kind: JobKind) -> None:
+        """Replace the jobs of one kind by a new one for each space that has passages, in the caller's transaction."""
+        connection.execute(delete(jobs).where(jobs.c.kind == kind))
+        now = clock.now()
+        unclaimed = {"generation": 0, "leased_until": 0, "attempts": 0, "parked": False}
+        constants = {"kind": kind, "key": "", "since": _AT_ONCE, "due_at": now, **unclaimed}
+        for_each_space = select(spaces.c.id, *map(literal, constants.values())).where(spaces.c.size > 0)
+        connection.execute(jobs.insert().from_select(["space_id", *constants], for_each_space))
+
+    def advance(self, connection: Connection, job: Job, key: str) -> bool:
+        """Record in a job's key how far it has come, in the transaction that does the work.
+
+        Returns `False` if the job has been replaced, or taken over by another worker. The work must then be left.
+        """
+        statement = update(jobs).where(_STILL_HELD).values(key=key)
+        return bool(connection.execute(statement, {"job": job.id, "by": job.holder}).rowcount)
 
     def keys(self, kind: JobKind, space_id: int) -> list[str]:
         """Return the keys of a space's jobs of one kind, newest first, whether or not they are due or have failed."""

@@ -16,7 +16,7 @@ from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_PATH, check_size
 from langgraph_memory.transfer.entries import Entry, KeyType, MatchColumns, Owner
 from langgraph_memory.transfer.ownership import ScopeResolver
-from langgraph_memory.writing.writer import draft
+from langgraph_memory.writing.drafts import draft
 
 _RECORD_PART_LENGTH = 12
 _TAG_LENGTH = 6

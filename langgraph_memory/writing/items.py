@@ -15,7 +15,7 @@ from langgraph_memory.scopes import parse_namespace
 from langgraph_memory.storage.rows import Draft, Passage, Row
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_PATH, MAX_TEXT, UNSTORABLE, check_size, to_json
-from langgraph_memory.writing.writer import draft
+from langgraph_memory.writing.drafts import draft
 
 _TEXT_KEYS = ("text", "content", "memory")
 _COLUMNS_IN_VALUE = ("role", "name", "thread_id", "author")
@@ -77,10 +77,10 @@ def to_draft(op: PutOp, fields: Sequence[str], ttl: int | None = None, old: Row 
         return _plain_item_draft(row, _texts_at(value, paths))
     if old is not None:
         row = row._replace(**{name: getattr(old, name) for name in _COLUMNS_KEPT_BY_EDIT})
-    memory = draft(_with_text_and_metadata(row, value, op.index or None))
-    if op.index is False or not memory.row.text:
-        return Draft(memory.row._replace(traits=0), [])  # A row with no passages is never searched.
-    return memory
+    row = _with_text_and_metadata(row, value, op.index or None)
+    if op.index is False or not row.text:
+        return Draft(row, [])  # A row with no passages is never searched, so nothing is derived from it.
+    return draft(row)
 
 
 def _texts_at(value: dict[str, Any], paths: Sequence[str]) -> list[str]:

@@ -2,31 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
-from struct import pack
 from typing import Any
 from zlib import crc32
-
-import orjson
 
 from langgraph_memory.errors import NotFoundError
 from langgraph_memory.forgetting.echoes import Echoes
 from langgraph_memory.forgetting.forget import forget, group_by_space
-from langgraph_memory.language.terms import PASSAGE, fold, split_passages, split_words, terms_of
-from langgraph_memory.language.traits import CORE, IDENTITY, STANDING, personal_traits, traits_of
 from langgraph_memory.records import FACTS, MESSAGE
 from langgraph_memory.scopes import Kind, Scope, parse_namespace
 from langgraph_memory.search.vectorizer import Vectorizer
 from langgraph_memory.storage.ledger import Ledger, Transaction
-from langgraph_memory.storage.rows import QUEUED, Draft, Passage, Row, new_id
+from langgraph_memory.storage.rows import QUEUED, Draft, Row, new_id
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_PATH, check_size, check_text, to_json
+from langgraph_memory.writing.drafts import draft
 
-_PERSONAL_PASSAGES = 2
-"""Only a text's first passages can say who the user is. Further on, a long text is more likely pasted than said."""
 _REPLY_SECONDS = 120.0
-_HEADING_KEYS = ("title", "topic", "tags", "task")
-"""The metadata whose words are indexed with every passage of a memory."""
 
 
 def new_row(
@@ -63,42 +54,6 @@ def revised(row: Row, text: str, *, cause: str, at: int | None = None, **columns
     changes = {"valid_from": now if at is None else at, "valid_to": None, "sources": "[]", "value": None, **columns}
     text = check_text("The memory's text", text)
     return row._replace(text=text, cause=cause, updated_at=now, pending=None, **changes)
-
-
-def draft(row: Row) -> Draft:
-    """Derive what search needs from a row's text: its traits, and its passages with their keyword terms."""
-    if row.form == "plan":  # A plan is never searched.
-        return Draft(row, [])
-    metadata = orjson.loads(row.metadata)
-    heading_terms = _terms_of_heading(_heading(metadata))
-    is_about_user = row.role == "user" or (row.form == "note" and row.kind == "factual")
-    passages, traits = [], 0
-    for number, (start, stop) in enumerate(split_passages(row.text)):
-        text = row.text[start:stop]
-        folded = fold(text)
-        words, pieces = split_words(folded)
-        terms = terms_of(words, pieces) + heading_terms
-        passages.append(Passage(start, stop, pack(f"<{len(terms)}i", *terms)))
-        if number == 0:
-            traits = traits_of(text, folded, words)
-        if is_about_user and number < _PERSONAL_PASSAGES:
-            traits |= personal_traits(text, folded, words)
-    if row.kind == "factual" and row.form in FACTS and metadata.get("core", traits & (IDENTITY | STANDING)):
-        traits |= CORE
-    return Draft(row._replace(traits=traits), passages)
-
-
-def _heading(metadata: dict[str, Any]) -> str:
-    labels: list[Any] = []
-    for key in _HEADING_KEYS:
-        value = metadata.get(key)
-        labels += value if isinstance(value, list) else [value]
-    return " ".join(label for label in labels if isinstance(label, str))[:PASSAGE]
-
-
-@lru_cache(maxsize=256)
-def _terms_of_heading(heading: str) -> list[int]:
-    return terms_of(*split_words(fold(heading)))
 
 
 def _spare_id(row: Row) -> str:

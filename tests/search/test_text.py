@@ -10,7 +10,7 @@ from langgraph_memory.language.query import Query
 from langgraph_memory.language.terms import PASSAGE, count_tokens, fold, keywords, quarters, split_passages
 from langgraph_memory.search.vectorizer import embedding_text
 from langgraph_memory.storage.rows import Row
-from langgraph_memory.writing.writer import draft
+from langgraph_memory.writing.drafts import draft
 
 TODAY = date(2026, 6, 17)  # a Wednesday
 PROSE = st.lists(st.sampled_from(["word ", "End. ", "\n\n", "猫", "。", "x" * 200, " " * 300, "🙂"]), max_size=200).map(

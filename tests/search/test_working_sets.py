@@ -11,7 +11,7 @@ from langgraph_memory.search import retriever, working_sets
 from langgraph_memory.search.pool import Pool
 from langgraph_memory.storage.rows import Row, Slice, pack_vector
 from langgraph_memory.testing import HashEmbeddings
-from langgraph_memory.writing.writer import draft
+from langgraph_memory.writing.drafts import draft
 from tests.support.recall import chatter, texts, unrelated, write
 
 CHANGES = st.dictionaries(
