@@ -153,7 +153,7 @@ def clauses_of(text: str, language: str, *, by_user: bool = False) -> tuple[Clau
 
     With `by_user`, the text is the user's own message, in which "you" and "is pregnant" mean someone else.
     """
-    folded = normalize(text).casefold().replace("’", "'")
+    folded = fold(normalize(text)).replace("’", "'")
     for pattern, replacement in _REWRITES:
         folded = pattern.sub(replacement, folded)
     return tuple(clause for each in sentences(folded) for clause in _read_sentence(each, language, by_user=by_user))

@@ -5,12 +5,12 @@ A rare word is *telling*: a reply that has it probably took it from the memory. 
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from langgraph_memory.language.terms import fold, language_of, split_words, stem, terms_of
+from langgraph_memory.language import spelling
+from langgraph_memory.language.terms import fold, language_of, split_words, stem, term_of, word_term
 from langgraph_memory.language.words import FRAMING, HAN_GRAMMAR, HIRAGANA_GRAMMAR, JAPANESE_FRAMING, MONTHS, STOP_WORDS
 
 _LANGUAGE_CODES = {
@@ -137,8 +137,8 @@ class Words(NamedTuple):
 
 
 def normalize(text: str) -> str:
-    """Give characters their usual width, and write "87,000", "87.000" and "87k" as "87000"."""
-    return _THOUSANDS_AS_K.sub(r"\g<1>000", _THOUSANDS_SEPARATOR.sub("", unicodedata.normalize("NFKC", text)))
+    """Normalise the spelling, and write "87,000", "87.000" and "87k" as "87000"."""
+    return _THOUSANDS_AS_K.sub(r"\g<1>000", _THOUSANDS_SEPARATOR.sub("", spelling.normalize(text)))
 
 
 def _dates_in(folded: str) -> set[str]:
@@ -165,14 +165,14 @@ def guess_language(text: str) -> str:
 def words_in(text: str) -> Words:
     language = guess_language(text)
     text = normalize(text)
-    folded = text.casefold()
+    folded = fold(text)
     words, codes = split_words(folded)
 
     def stems_of(some: Iterable[str]) -> frozenset[str]:
         # A text may be too short to show its language, and its words are then stemmed as English.
         return frozenset(stem(word, each) for word in some for each in {language, "english"})
 
-    capitalised = map(str.casefold, (_GERMAN_NAME if language == "german" else _NAME).findall(text))
+    capitalised = map(fold, (_GERMAN_NAME if language == "german" else _NAME).findall(text))
     homes = {place for places in _UNSPACED_HOME.findall(folded) for place in places if place}
     return Words(
         folded,
@@ -194,7 +194,7 @@ def _frequencies(language_code: str) -> dict[str, float]:
 def _zipf(language_code: str, *spellings: str) -> float:
     """How common the commonest of these spellings is. A word that is too rare to be listed has 0."""
     frequencies = _frequencies(language_code)
-    return 9 + math.log10(max(frequencies.get(spelling, 1e-9) for spelling in spellings))
+    return 9 + math.log10(max(frequencies.get(word, 1e-9) for word in spellings))
 
 
 def _weight(zipf: float) -> float:
@@ -213,7 +213,7 @@ def may_be_name(weight: float) -> bool:
 
 def content_words(text: str) -> dict[str, float]:
     """The stems that a text is about, each with how telling it is: from 0.1 for "time" to 1 for "nurse" or "4821"."""
-    folded = _UNSPACED_SELF.sub(" ", normalize(text).casefold())
+    folded = _UNSPACED_SELF.sub(" ", fold(normalize(text)))
     words, codes = split_words(folded)
     language = guess_language(text)
     weights = dict.fromkeys((code for code in codes if code.isascii() and is_value(code)), 1.0)
@@ -266,10 +266,11 @@ def sentences(text: str) -> list[str]:
 def index_terms(text: str) -> set[int]:
     """The terms under which the keyword index has a text's words, apart from pronouns and fillers."""
     words, pieces = split_words(_UNSPACED_SELF.sub(" ", fold(text)))
-    language_markers = [word for word in words if word in STOP_WORDS[language_of(words)]]
+    language = language_of(words)
     # Figures are left out where there are other words, because "85,000" and "85000" are indexed differently.
-    content = [word for word in words if word not in _SELF_AND_FILLER and word not in language_markers]
-    return set(terms_of([*language_markers, *([word for word in content if not word.isdigit()] or content)], pieces))
+    content = [word for word in words if word not in _SELF_AND_FILLER and word not in STOP_WORDS[language]]
+    spelt_out = [word for word in content if not word.isdigit()]
+    return {word_term(word, language) for word in spelt_out or content} | set(map(term_of, pieces))
 
 
 def topic_of_question(text: str) -> set[str]:

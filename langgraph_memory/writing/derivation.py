@@ -49,9 +49,8 @@ class DerivationJob:
         pairs = [(stored, _derive_again(stored)) for stored in batch if stored.row.kind]
         next_key = f"{_INDEX} 0" if last_id is None else f"{_ROWS} {last_id}"
         with self._ledger.write() as transaction:
-            if not (
-                transaction.reopen(job.space_id) and self._ledger.jobs.advance(transaction.connection, job, next_key)
-            ):
+            space = transaction.reopen(job.space_id)
+            if space is None or not self._ledger.jobs.advance(transaction.connection, job, next_key):
                 return False
             derived.store_changes(transaction, pairs)
         return True

@@ -104,7 +104,7 @@ def test_a_backup_takes_the_queued_work_along(upgraded, open_memory, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["embedded"], indirect=True)
-def test_a_move_takes_the_queued_work_along(upgraded, open_memory, servers):
+def test_a_move_takes_the_queued_work_along(servers, upgraded, open_memory):
     """So does its copy on the servers."""
     upgraded.move_to(**servers)
     moved = open_memory(**OPTIONS, **servers)

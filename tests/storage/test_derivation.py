@@ -44,7 +44,7 @@ def old(open_memory, monkeypatch):
         for start in range(0, len(TRIPS), 10):
             ann.add_messages(turns(*TRIPS[start : start + 10]), thread_id=f"t{start}")
         ann.add("The weather was fine. " * 200 + "Then came Wrocław.")
-        ann.forget(ann.add("Salary from Białystok", key="salary").id)
+        ann.forget(ann.add("Salary from Białystok").id)
         ann.update(ann.add("Visited Słupsk").id, "Visited Płock")
         memory.store.put(("settings",), "home", {"text": "I live in Łeba"})
         memory.store.put((*ann.scope.path.split("."), "factual"), "hidden", {"text": "I live in Łeba"}, index=False)
@@ -112,7 +112,7 @@ def test_search_works_throughout(old, open_memory, ram_mb):
         assert TRIPS[17] in found_by_keywords(ann, "17")
     assert found_by_keywords(ann, "Lodz") == set(TRIPS)
     assert found_by_keywords(ann, "Wroclaw") and not found_by_keywords(ann, "Bialystok")
-    ann.restore("salary")
+    ann.restore(ann.forgotten()[0].id)
     assert found_by_keywords(ann, "Bialystok") == {"Salary from Białystok"}
 
 
@@ -175,7 +175,7 @@ def test_an_up_to_date_store_is_opened_with_one_read(memory, open_memory):
     assert read.startswith("SELECT")
 
 
-def derive_in_process(path, backend, killed_in):
+def derive_in_process(path, storage, killed_in):
     patch = pytest.MonkeyPatch()
     use_small_batches(patch)
     if killed_in:
@@ -189,7 +189,7 @@ def derive_in_process(path, backend, killed_in):
             return calls[-1]
 
         patch.setattr(module, name, write_and_die)
-    with Memory(path, embeddings=HashEmbeddings(), background=False, **backend) as memory:
+    with Memory(path, embeddings=HashEmbeddings(), background=False, **storage) as memory:
         memory.for_user("ann").add(f"Łomża {os.getpid()}")
         assert memory.flush() == []
 
