@@ -79,7 +79,7 @@ OTHER_MESSAGES = (
     "Je cherche une idée de cadeau pour ma mère.",
     "내일 날씨 어때?",
     "帮我改一下这句话。",
-    "Спасибо, все понятно.",
+    "Спасибо, всё понятно.",
 )
 """With `REQUESTS`, the examples that a message's embedding is compared with. Both are model-written."""
 

@@ -66,7 +66,7 @@ def assert_up_to_date(memory):
     """Each memory is stored as `draft` gives it, and the keyword index lists each sealed passage's terms once."""
     with open_ledger(memory) as ledger:
         for space in ledger.spaces_where():
-            batch, _ = derived.read_batch(ledger, space.id, 0, 10_000)
+            batch, _ = derived.read_batch(ledger, space.id, 0, space.size)
             for row, passages in batch:
                 if row.kind:
                     assert drafts.draft(row) == (row, list(passages.values()))

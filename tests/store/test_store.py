@@ -61,8 +61,8 @@ def test_a_nested_filter_matches_field_by_field(store, filter):
 
 def test_an_unknown_operator_is_refused(store):
     """Even an empty store says so, with the operators that there are."""
-    with pytest.raises(ValueError, match=r"\$in.*\$eq"):
-        store.search(("n",), filter={"a": {"$in": [1]}})
+    with pytest.raises(ValueError, match=r"\$regex.*\$eq"):
+        store.search(("n",), filter={"a": {"$regex": "1"}})
 
 
 def test_an_expired_item_is_invisible_before_any_sweep(memory, store, wait):
