@@ -23,6 +23,7 @@ from langgraph_memory.search.retriever import Retriever
 from langgraph_memory.search.visibility import Visibility
 from langgraph_memory.search.weights import FITTED, WEIGHTS
 from langgraph_memory.storage.ledger import Ledger
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.support import clock
 
 BUDGETS = (500, 1000)
@@ -65,7 +66,7 @@ def open_retriever(system: Ours, embeddings: CachedEmbeddings) -> Iterator[Retri
 
     ledger = Ledger(system.memory.path / "ledger.sqlite3")
     try:
-        yield Retriever(ledger, NoIndex(), embed_query, ram_bytes=2**30)
+        yield Retriever(ledger, NoIndex(), embed_query, zones=UserZones(ledger, "UTC"), ram_bytes=2**30)
     finally:
         ledger.db.close()
 

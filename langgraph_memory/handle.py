@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterable, Sequence
-from datetime import timedelta
+from datetime import timedelta, tzinfo
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -21,8 +21,9 @@ from langgraph_memory.search.retriever import Retriever
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.listing import memories_of
 from langgraph_memory.storage.rows import Row, events, summary_id
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.support import clock
-from langgraph_memory.support.clock import Moment
+from langgraph_memory.support.clock import Bound, Moment
 from langgraph_memory.support.limits import MAX_QUERY, check_choice, check_count, check_size, to_json
 from langgraph_memory.support.twins import twin
 from langgraph_memory.writing.editor import Editor, actor_of, thread_plan_id
@@ -52,8 +53,12 @@ def _checked_query(query: str) -> str:
     return query.encode(errors="replace").decode()  # This replaces lone surrogates, which no embedder can take.
 
 
-def _records(rows: Iterable[Row]) -> Records:
-    return [row.record() for row in rows]
+def _period(since: Moment | None, until: Moment | None, zone: tzinfo) -> tuple[Bound | None, Bound | None]:
+    first = None if since is None else clock.to_bound(since, zone)
+    last = None if until is None else clock.to_bound(until, zone, end_of_day=True)
+    if first and last and first.stamp > last.stamp:
+        raise UsageError(f"since ({since}) is after until ({until}).")
+    return first, last
 
 
 class Handle:
@@ -72,6 +77,7 @@ class Handle:
         editor: Editor,
         recorder: Recorder,
         eraser: Eraser,
+        zones: UserZones,
         lifetime: object,
     ) -> None:
         self.scope: Scope = reach.scope
@@ -82,10 +88,16 @@ class Handle:
         self._editor = editor
         self._recorder = recorder
         self._eraser = eraser
+        self._zones = zones
         self._lifetime = lifetime  # Holding it keeps the store open for as long as this handle is in use.
 
     def __repr__(self) -> str:
         return f"Handle({self.scope!r}, team_ids={self._reach.team_ids!r})"
+
+    @property
+    def timezone(self) -> tzinfo:
+        """The zone of this handle's days: the one given, the user's last known one, the setting, or the machine's."""
+        return self._zones.read(self._reach)
 
     def namespace(self, kind: Kind = "factual") -> tuple[str, ...]:
         """Where this scope's memories of one kind stand in `memory.store`."""
@@ -99,7 +111,7 @@ class Handle:
             raise UsageError(f"ttl must be a timedelta of up to 1,000 years, such as timedelta(days=30), not {ttl!r}.")
         expires_at = None if ttl is None else clock.now() + clock.span(ttl)
         row = new_row(self.scope, text, kind=check_kind(kind), metadata=metadata, expires_at=expires_at)
-        return self._editor.add(self._reach, row).record()
+        return self._editor.add(self._reach, row).record(self.timezone)
 
     def add_messages(self, messages: Iterable[Any], *, thread_id: str) -> Records:
         """Store a conversation: LangChain messages, or dicts with `role`, `content`, `name` and `created_at`.
@@ -107,12 +119,12 @@ class Handle:
         It is found by keywords at once and embedded afterwards. A message with an id or a time is stored only once.
         """
         thread_id = check_id("thread_id", thread_id)
-        rows = self._recorder.record_conversation(self.scope, thread_id, messages, actor_of(self._reach))
-        return _records(row for row in rows if row.state == "current")
+        rows = self._recorder.record_conversation(self._reach, thread_id, messages, actor_of(self._reach))
+        return self._records(row for row in rows if row.state == "current")
 
     def add_lesson(self, task: str, lesson: str, *, worked: bool) -> Record:
         """Record what worked or failed for a task. A similar task later recalls both."""
-        return self._editor.add(self._reach, lesson_row(self.scope, task, lesson, worked=worked)).record()
+        return self._editor.add(self._reach, lesson_row(self.scope, task, lesson, worked=worked)).record(self.timezone)
 
     def search(
         self,
@@ -122,6 +134,8 @@ class Handle:
         kinds: Iterable[Kind] | Kind | None = None,
         filter: dict[str, Any] | None = None,
         as_of: Moment | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
         min_score: float | None = None,
         explain: bool = False,
     ) -> Records:
@@ -129,32 +143,38 @@ class Handle:
 
         Args:
             filter: Conditions on metadata, such as `{"tags": "db", "floor": {"$gte": 9}}`.
-            as_of: Search what was true then. A date means the end of that day, in UTC.
+            as_of: Search what was true then. A date means the end of that day, in the user's zone.
+            since: Only what was said or became true from then on. A date is the user's day, and is included.
+            until: Likewise, up to then.
             explain: Set each record's `why`.
         """
         if min_score is not None and not isinstance(min_score, (int, float)):
             raise UsageError(f"min_score must be a number between 0 and 1, not {min_score!r}.")
+        zone = self.timezone
+        first, last = _period(since, until, zone)
         hits = self._retriever.search(
             self._reach,
             _checked_query(query),
             limit=check_count("limit", limit),
             kinds=None if kinds is None else _checked_names("kind", kinds, KINDS),
             where=_metadata_test(filter),
-            as_of=None if as_of is None else clock.to_stamp(as_of, end_of_day=True),
+            as_of=None if as_of is None else clock.to_bound(as_of, zone, end_of_day=True),
+            since=first,
+            until=last,
             min_score=min_score,
             explain=explain,
         )
-        return [hit.row.record(hit.score, hit.row.text[hit.start : hit.stop], hit.why) for hit in hits]
+        return [hit.row.record(zone, hit.score, hit.row.text[hit.start : hit.stop], hit.why) for hit in hits]
 
     def context(self, query: str, *, budget: int | None = None) -> str:
         """The block that `recall` shows the model in a new thread, within `budget` tokens (1,000 unless set)."""
         budget = None if budget is None else check_count("budget", budget)
-        return self._recaller.context(self._reach, _checked_query(query), budget)
+        return self._recaller.context(self._reach, _checked_query(query), budget, self.timezone)
 
     def get(self, id: str) -> Record | None:
         """The memory as it stands now, or `None` if it has ended or is outside the scope."""
         row = self._editor.find_live(self._reach, id)
-        return row.record() if row else None
+        return row.record(self.timezone) if row else None
 
     def list(
         self,
@@ -162,32 +182,40 @@ class Handle:
         kinds: Iterable[Kind] | Kind | None = None,
         forms: Sequence[Form] | None = None,
         filter: dict[str, Any] | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
         limit: int | None = None,
         offset: int = 0,
         nested: bool = False,
     ) -> Records:
-        """This scope's own memories, newest first. With `nested`, those of its agents and threads too."""
+        """This scope's own memories, newest first. With `nested`, those of its agents and threads too.
+
+        `since` and `until` are as in `search`.
+        """
         offset = check_count("offset", offset)
         limit = None if limit is None else check_count("limit", limit)
         test = _metadata_test(filter)
+        first, last = _period(since, until, self.timezone)
         rows = memories_of(
             self._ledger,
             self.scope,
             kinds=_checked_names("kind", KINDS if kinds is None else kinds, KINDS),
             forms=None if forms is None else _checked_names("form", forms, FORMS),
             nested=nested,
+            since=first,
+            until=last,
             offset=0 if test else offset,  # A filter is applied here, so the ledger cannot skip for it.
             page=min(limit or _ROWS_PER_PAGE, _ROWS_PER_PAGE),
         )
         if test:
             rows = islice((row for row in rows if test(row)), offset, None)
-        return _records(islice(rows, limit))
+        return self._records(islice(rows, limit))
 
     def update(self, id: str, text: str, *, metadata: dict[str, Any] | None = None) -> Record:
         """Give a memory new text from now on. The old text stays in `history` and under `as_of`."""
         row = self._editor.find_changeable(self._reach, id, live=True)
         metadata_json = row.metadata if metadata is None else to_json("metadata", metadata)
-        return self._editor.revise(self._reach, row, text, cause="update", metadata=metadata_json).record()
+        return self._editor.revise(self._reach, row, text, cause="update", metadata=metadata_json).record(self.timezone)
 
     def history(self, id: str) -> builtins.list[Event]:
         """What happened to a memory and why, oldest first."""
@@ -195,7 +223,7 @@ class Handle:
 
     def profile(self) -> Records:
         """The core facts and standing preferences, which open every new thread."""
-        return _records(self._retriever.profile(self._reach))
+        return self._records(self._retriever.profile(self._reach))
 
     def relations(self, *, limit: int | None = None) -> Records:
         """The current relations, for drawing. Their metadata has `subject`, `relation` and `object`."""
@@ -212,11 +240,11 @@ class Handle:
     def set_plan(self, text: str) -> Record | None:
         """Set the plan that ends each of this thread's prompts. An empty text ends the plan."""
         row = self._editor.set_plan(self._reach, text)
-        return row.record() if row else None
+        return row.record(self.timezone) if row else None
 
     def share(self, id: str, team_id: str | None = None, *, tenant: bool = False) -> Record:
         """Publish a copy to one of the user's teams or to the tenant. Share again to publish an edit."""
-        return self._editor.share(self._reach, id, team_id, tenant=tenant).record()
+        return self._editor.share(self._reach, id, team_id, tenant=tenant).record(self.timezone)
 
     def unshare(self, id: str, team_id: str | None = None, *, tenant: bool = False) -> None:
         """Withdraw what was shared of a memory: from the team or tenant named, or else from all."""
@@ -228,19 +256,19 @@ class Handle:
         `restore` undoes it. With `dry_run`, nothing changes. Replies that repeated a shared memory to other users are
         hidden too, but are those users' own, and so are not returned.
         """
-        return _records(self._editor.forget(self._reach, id, dry_run=dry_run))
+        return self._records(self._editor.forget(self._reach, id, dry_run=dry_run))
 
     def restore(self, id: str) -> Records:
         """Undo the forgetting that hid this memory, and return all that came back.
 
         Whatever also repeats something else that is still forgotten stays hidden, and comes back with that.
         """
-        return _records(self._editor.restore(self._reach, id))
+        return self._records(self._editor.restore(self._reach, id))
 
     def forgotten(self, *, limit: int | None = None) -> Records:
         """The hidden memories that `restore` can bring back, last forgotten first."""
         limit = None if limit is None else check_count("limit", limit)
-        return _records(self._editor.forgotten(self._reach)[:limit])
+        return self._records(self._editor.forgotten(self._reach)[:limit])
 
     def erase(self) -> Erasure:
         """Delete everything of this scope: memories, history, threads, and what its user shared.
@@ -249,6 +277,10 @@ class Handle:
         The result names each thread whose transcript may be left where this process could not reach it.
         """
         return self._eraser.erase(self.scope, actor_of(self._reach))
+
+    def _records(self, rows: Iterable[Row]) -> Records:
+        zone = self.timezone
+        return [row.record(zone) for row in rows]
 
     aadd = twin(add)
     aadd_messages = twin(add_messages)

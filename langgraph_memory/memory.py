@@ -17,7 +17,7 @@ from langgraph_memory.forgetting.savers import SeenSavers
 from langgraph_memory.forgetting.transcripts import TranscriptFilter
 from langgraph_memory.graph.cache import AnswerCache
 from langgraph_memory.graph.checkpointer import Checkpointer
-from langgraph_memory.graph.identity import Switches, ThreadEntrance, ThreadGuard, runtime_of
+from langgraph_memory.graph.identity import Switches, ThreadEntrance, ThreadGuard, runtime_of, with_timezone
 from langgraph_memory.graph.nodes import Model, Node, recall_node, remember_node, respond_node
 from langgraph_memory.graph.runs import StepOpener
 from langgraph_memory.graph.turn import TurnRunner
@@ -38,6 +38,7 @@ from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.status import read_audit, read_scopes, read_status
 from langgraph_memory.store import ChromaStore
 from langgraph_memory.support.twins import twin
+from langgraph_memory.support.zones import check_timezone
 from langgraph_memory.transfer.options import DateOrder
 from langgraph_memory.transfer.report import ImportReport
 from langgraph_memory.transfer.transfers import Transfers
@@ -114,13 +115,21 @@ class Memory(Closeable):
 
         recaller = Recaller(parts.retriever, loaded, mask, _agent_search(loaded, ledger))
         recorder = Recorder(
-            ledger, threads, parts.writer, mask=mask, retention=loaded.retention, extracting=extractor is not None
+            ledger,
+            threads,
+            parts.writer,
+            mask=mask,
+            retention=loaded.retention,
+            extracting=extractor is not None,
+            zones=parts.zones,
         )
         self._entrance = ThreadEntrance(threads, checkpoints.location, seen_savers)
         blocks = BlockRenderer(ledger, cite=loaded.grounded)
         turns = TurnRunner(
             loaded,
-            steps=StepOpener(ledger, threads, self._entrance, recorder, blocks, TranscriptFilter(ledger, mask)),
+            steps=StepOpener(
+                ledger, threads, self._entrance, recorder, blocks, TranscriptFilter(ledger, mask), parts.zones
+            ),
             threads=threads,
             recaller=recaller,
             recorder=recorder,
@@ -139,6 +148,7 @@ class Memory(Closeable):
             editor=parts.editor,
             recorder=recorder,
             eraser=parts.eraser,
+            zones=parts.zones,
             lifetime=lifetime,
         )
         self._transfers = Transfers(ledger, parts.writer, folder=self.path, agent_search=loaded.agent_search)
@@ -185,10 +195,15 @@ class Memory(Closeable):
         team_ids: Iterable[str] = (),
         agent_id: str | None = None,
         thread_id: str | None = None,
+        timezone: str | None = None,
     ) -> Handle:
-        """One user's memories. It also reads, but cannot change, those of the teams and the tenant."""
+        """One user's memories. It also reads, but cannot change, those of the teams and the tenant.
+
+        `timezone` is an IANA name such as "Asia/Tokyo". A write through the handle makes it the user's last known zone.
+        """
         scope = Scope(tenant_id, None, check_id("user_id", user_id), agent_id, thread_id)
-        return self._handle(Reach(scope, check_team_ids(team_ids)))
+        timezone = None if timezone is None else check_timezone(timezone)
+        return self._handle(Reach(scope, check_team_ids(team_ids), timezone))
 
     def for_team(self, team_id: str, *, tenant_id: str | None = None) -> Handle:
         """One team's memories. It also reads those of the tenant."""
@@ -201,8 +216,9 @@ class Memory(Closeable):
     def for_run(self, config: RunnableConfig | None = None) -> Handle:
         """The handle of the user whose run this is, for a node or tool of one's own. A server's authentication wins."""
         config = ensure_config(config)
-        reach = self._entrance.reach_of(config, runtime_of(config))
-        return self._handle(Reach(reach.scope.across_threads, reach.team_ids))
+        runtime = runtime_of(config)
+        reach = self._entrance.reach_of(config, runtime)
+        return self._handle(with_timezone(Reach(reach.scope.across_threads, reach.team_ids), config, runtime))
 
     # Graphs and agents
 

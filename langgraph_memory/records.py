@@ -1,7 +1,7 @@
 """Plain data that callers see."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal, NamedTuple, get_args
 
 from langgraph_memory.scopes import Kind, Scope
@@ -47,6 +47,8 @@ class Record:
     """Set by a search: the part of a long text that matched, or all of a short one."""
     why: dict[str, float] | None = field(default=None, repr=False)
     """Set by a search with `explain=True`: what each signal added to the rank."""
+    day: date | None = field(default=None, compare=False)
+    """The user's day at `valid_from`, under which a model is shown the memory. The times above are in UTC."""
 
 
 @dataclass(frozen=True, slots=True)

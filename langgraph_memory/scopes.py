@@ -127,6 +127,8 @@ class Reach:
 
     scope: Scope
     team_ids: tuple[str, ...] = ()
+    timezone: str | None = None
+    """The IANA name of the user's time zone, if the caller gave one."""
 
     @cached_property
     def spaces(self) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, Settin
 
 from langgraph_memory.errors import UsageError
 from langgraph_memory.scopes import KINDS
+from langgraph_memory.support.zones import check_timezone
 
 
 def _split_words(value: Any) -> Any:
@@ -77,6 +78,8 @@ class Settings(BaseSettings):
     """Whether this process runs background work. Turn it off where `langgraph-memory worker` does."""
     system_prompt: str = "You are a helpful assistant. Answer in the user's language."
     """The start of the system message."""
+    timezone: Annotated[str, BeforeValidator(check_timezone)] | None = None
+    """The IANA time zone of users whose own is not known. The default is the machine's."""
     budget: NonNegativeInt = 1000
     """Tokens of memories for one turn. Later turns of a thread use about 30% of it unless the match is strong."""
     context_limit: Annotated[int, Field(ge=500)] = 8000
@@ -123,7 +126,7 @@ def load_settings(**given: Any) -> Settings:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
         source = name if given.get(name) is not None else f"LANGGRAPH_MEMORY_{name.upper()}"
-        reason = problem["msg"].removeprefix("Value error, ")
+        reason = problem["msg"].removeprefix("Value error, ").removesuffix(".")
         # Pydantic's error is not chained, because it quotes the value, which may hold a password.
         raise UsageError(f"{source} is not valid: {reason}.") from None
     except SettingsError as error:

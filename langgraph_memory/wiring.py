@@ -37,6 +37,7 @@ from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.lifetime import Lifetime
 from langgraph_memory.storage.threads import Threads
 from langgraph_memory.storage.worker import Handler, Worker
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.support.twins import twin
 from langgraph_memory.writing.editor import Editor
 from langgraph_memory.writing.writer import Writer
@@ -54,6 +55,7 @@ class StoreParts:
     ledger: Ledger
     index: VectorIndex
     threads: Threads
+    zones: UserZones
     vectorizer: Vectorizer
     retriever: Retriever
     writer: Writer
@@ -87,11 +89,13 @@ def open_store(
     resources.callback(index.close)
 
     threads = Threads(ledger)
+    zones = UserZones(ledger, settings.timezone)
     vectorizer = Vectorizer(ledger, settings.embeddings, timeout=settings.embed_timeout, mask=mask)
     retriever = Retriever(
         ledger,
         index,
         vectorizer.try_query,
+        zones=zones,
         ram_bytes=settings.ram_mb * _BYTES_PER_MB,
         stop_words=settings.stop_words,
         reranker=reranker,
@@ -100,7 +104,8 @@ def open_store(
     writer = Writer(ledger, vectorizer)
     editor = Editor(ledger, writer, probe)
     candidates_for = partial(Candidates, ledger, retriever, vectorizer.try_query)
-    requests = ForgetRequests(ledger, candidates_for, Judge(mask, timeout=settings.model_timeout), probe)
+    judge = Judge(mask, timeout=settings.model_timeout, zones=zones)
+    requests = ForgetRequests(ledger, candidates_for, judge, probe)
     seen_savers = SeenSavers() if seen_savers is None else seen_savers
     eraser = Eraser(ledger, threads, retriever, checkpoints, seen_savers, settings.retention)
 
@@ -112,7 +117,9 @@ def open_store(
         resources.callback(checkpoints.close)
         handlers["purge"] = Handler(eraser.purge)
     if extractor:
-        extraction = ExtractionJob(settings, extractor, ledger=ledger, retriever=retriever, writer=writer, mask=mask)
+        extraction = ExtractionJob(
+            settings, extractor, ledger=ledger, retriever=retriever, writer=writer, mask=mask, zones=zones
+        )
         handlers["extract"] = Handler(extraction.run)
         handlers["forget"] = Handler(partial(requests.run, get_model=extractor))
     worker = Worker(ledger, handlers, eraser.sweep, chore_seconds=sweep_seconds)
@@ -127,7 +134,20 @@ def open_store(
     )
     lifetime.start()
     return StoreParts(
-        folder, mask, ledger, index, threads, vectorizer, retriever, writer, editor, requests, eraser, worker, lifetime
+        folder,
+        mask,
+        ledger,
+        index,
+        threads,
+        zones,
+        vectorizer,
+        retriever,
+        writer,
+        editor,
+        requests,
+        eraser,
+        worker,
+        lifetime,
     )
 
 

@@ -49,6 +49,7 @@ def no_credentials(monkeypatch, tmp_path, request):
         for name in list(os.environ):
             if name.startswith(("GOOGLE_", "GEMINI_", "LANGGRAPH_MEMORY_", "LANGSMITH_", "LANGCHAIN_")):
                 monkeypatch.delenv(name)
+    monkeypatch.setenv("TZ", "UTC")  # The machine's zone is the default for a user's days.
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
 
 

@@ -24,6 +24,8 @@ class NewMessage(NamedTuple):
     metadata: dict[str, Any] | None = None
     sources: Sequence[str] = ()
     """For a reply, the ids of the memories that the model was shown."""
+    utc_offset: int | None = None
+    """The offset that came with `at`, and that fixes its day."""
 
 
 def read_conversation(messages: Iterable[Any], thread_id: str) -> list[NewMessage]:
@@ -87,5 +89,7 @@ def _from_fields(fields: Mapping[str, Any]) -> NewMessage:
     text = without_thoughts(text_of(content)) if role == "assistant" else text_of(content)
     check_size("The message", len(text), MAX_TEXT)
     name = check_text("'name'", fields["name"], MAX_ID) if fields.get("name") else None
-    at = clock.to_stamp(fields["created_at"]) if fields.get("created_at") else None
-    return NewMessage("", role, text, name, at, fields.get("metadata"))
+    message = NewMessage("", role, text, name, metadata=fields.get("metadata"))
+    if moment := fields.get("created_at"):
+        return message._replace(at=clock.to_stamp(moment), utc_offset=clock.own_offset(moment))
+    return message

@@ -29,10 +29,11 @@ from langgraph_memory.models.messages import (
 from langgraph_memory.prompt.references import Shown
 from langgraph_memory.prompt.thread import ThreadView, message_key
 from langgraph_memory.records import MESSAGE
-from langgraph_memory.scopes import Scope
+from langgraph_memory.scopes import Reach, Scope
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import QUEUED, WAITING, Row, stable_id
 from langgraph_memory.storage.threads import Thread, Threads
+from langgraph_memory.storage.zones import UserZones, known_zone
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_ID, MAX_TEXT
 from langgraph_memory.writing.writer import Writer, new_row
@@ -62,25 +63,36 @@ class Recorder:
         mask: Callable[[str], str],
         retention: Retention,
         extracting: bool,
+        zones: UserZones,
     ) -> None:
         self._ledger = ledger
         self._threads = threads
         self._writer = writer
         self._mask = mask
         self._retention = retention
+        self._zones = zones
         self._pending = QUEUED if extracting else WAITING
         self._branches = Branches(threads, writer, mask, self._pending)
         self._checked: LRUCache[tuple[int, str], tuple[int, int]] = LRUCache(_CHECKED_THREADS)
         """For each thread, the length and the hash of the transcript that was last compared with its rows."""
         self._lock = threading.Lock()
 
-    def record_conversation(self, scope: Scope, thread_id: str, messages: Iterable[Any], actor: str) -> list[Row]:
+    def record_conversation(self, reach: Reach, thread_id: str, messages: Iterable[Any], actor: str) -> list[Row]:
         """Store a conversation that took place outside a graph."""
-        rows = self._message_rows(scope, thread_id, read_conversation(messages, thread_id))
+        scope, conversation = reach.scope, read_conversation(messages, thread_id)
+        rows = self._message_rows(scope, thread_id, conversation)
         if not rows:
             return []
+        with_offset = [row for row in rows if row.role == "user" and row.utc_offset]
+        undated_ids = {message.id for message in conversation if message.at is None}
+        zone = known_zone(reach, self._ledger.spaces([scope.space])) if undated_ids else None
+        rows = [row.said_in(zone) if row.id in undated_ids else row for row in rows]
         drafts = self._writer.prepare(rows, embed=False)
         with self._ledger.write(actor) as transaction:
+            if reach.timezone:
+                transaction.set_timezone(transaction.open(scope.space).id, reach.timezone)
+            elif scope.user_id and with_offset:
+                self._zones.learn_from(transaction, reach, max(with_offset, key=attrgetter("valid_from")))
             return self._writer.save_messages(transaction, scope.space, drafts)
 
     def follow_branch(
@@ -181,6 +193,7 @@ class Recorder:
                 key=message.id,
                 metadata=message.metadata,
                 at=message.at,
+                utc_offset=message.utc_offset,
                 form=MESSAGE,
                 thread_id=thread_id,
                 role=message.role,
@@ -195,7 +208,8 @@ class Recorder:
     def _save(self, view: ThreadView, rows: Sequence[Row], shown: Sequence[Shown]) -> list[Row]:
         if not rows:
             return []
-        drafts = self._writer.prepare(rows, embed=False)
+        zone = known_zone(view.reach, view.spaces)
+        drafts = self._writer.prepare([row.said_in(zone) for row in rows], embed=False)
         shown_spaces = {item.space for item in shown if item.space}
         turn_began = asked_at(view.question) if view.question else None
         with self._threads.write_unless_erased(view.scope, view.thread) as transaction:
@@ -203,6 +217,7 @@ class Recorder:
                 transaction, view.scope.space, drafts, shown_spaces, awaits_reply=rows[-1].role == "user"
             )
             spaces = [transaction.open(view.scope.space), *transaction.spaces(view.reach.spaces[1:])]
+            transaction.set_timezone(spaces[0].id, view.reach.timezone)
             if turn_began is not None and any(space.retracted for space in spaces):
                 forget_late_echoes(transaction, spaces, saved, turn_began)
         return saved

@@ -87,7 +87,7 @@ def chat_command(target: Target, thread: str | None, model: str | None, as_json:
     from langgraph_memory.scopes import check_id
     from langgraph_memory.storage.rows import new_id
 
-    ids = {**target.user_scope().ids(), "team_ids": list(target.teams)}
+    ids = {**target.user_scope().ids(), "team_ids": list(target.teams), "timezone": target.zone}
     thread = new_id() if thread is None else check_id("--thread", thread)
     config: RunnableConfig = {"configurable": {**ids, "thread_id": thread}}
     with target.open(create=True, background=None, consolidate=None, model=model) as memory:

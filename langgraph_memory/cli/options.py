@@ -15,7 +15,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -47,6 +47,14 @@ class Target:
     tenant: str | None = None
     agent: str | None = None
     user_from_environment: bool = False
+    zone: str | None = field(default=None, compare=False)
+    """The value of `--timezone`. It takes no part in comparisons, which ask whose memories are meant."""
+
+    def __post_init__(self) -> None:
+        if self.zone is not None:
+            from langgraph_memory.support.zones import check_timezone
+
+            check_timezone(self.zone)
 
     def refuse_default_user(self) -> None:
         """A command that deletes calls this, so that what it deletes never depends on the environment."""
@@ -92,7 +100,9 @@ class Target:
     def handle(self, memory: Memory) -> Handle:
         scope = self.scope()
         if scope.user_id:
-            return memory.for_user(scope.user_id, tenant_id=self.tenant, team_ids=self.teams, agent_id=self.agent)
+            return memory.for_user(
+                scope.user_id, tenant_id=self.tenant, team_ids=self.teams, agent_id=self.agent, timezone=self.zone
+            )
         if scope.team_id:
             return memory.for_team(scope.team_id, tenant_id=self.tenant)
         return memory.for_tenant(str(self.tenant))
@@ -120,7 +130,7 @@ class Target:
             raise UsageError(
                 f"There is no store at {folder}. Check --path; `add`, `chat` or `import` starts a new one."
             )
-        return Memory(self.path, background=background, consolidate=consolidate, **settings)
+        return Memory(self.path, background=background, consolidate=consolidate, timezone=self.zone, **settings)
 
     @contextmanager
     def open_handle(self, *, create: bool = False, background: bool | None = False) -> Iterator[Handle]:
@@ -136,7 +146,7 @@ def _with_target(
 
     @wraps(command)
     def run(**values: Any) -> None:
-        target_values = {field.name: values.pop(field.name) for field in fields(Target) if field.name in values}
+        target_values = {each.name: values.pop(each.name) for each in fields(Target) if each.name in values}
         command(make_target(**target_values), **values)
 
     wrapped: Command = run
@@ -152,6 +162,9 @@ _user = click.option("--user", metavar="ID", help=f"Whose memories. Default: ${_
 _tenant = click.option("--tenant", metavar="ID", help="The user's or team's tenant. Alone: the tenant itself.")
 _agent = click.option("--agent", metavar="ID", help="One agent's part of the user's memories.")
 
+timezone_option = click.option(
+    "--timezone", "zone", metavar="ZONE", help="The user's time zone, such as Asia/Tokyo. Default: their last known."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -170,7 +183,7 @@ def member_options(command: Command) -> Command:
         return Target(user=os.environ.get(_USER_VARIABLE) if user is None else user, **rest)
 
     teams = click.option("--team", "teams", metavar="ID", multiple=True, help="A team that the user is in. Repeatable.")
-    return _with_target(command, make_target, _user, teams, _tenant, _agent)
+    return _with_target(command, make_target, _user, teams, _tenant, _agent, timezone_option)
 
 
 def owner_options(command: Command) -> Command:

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timezone, tzinfo
 from typing import Any
 
 import click
@@ -74,15 +74,23 @@ def report(as_json: bool, data: Any, text: str) -> None:
         say(text)
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, zone: tzinfo) -> str:
     if isinstance(value, datetime):
-        return value.isoformat(" ", "minutes").removesuffix("+00:00")
+        from langgraph_memory.support.clock import to_local
+
+        return to_local(value, zone).isoformat(" ", "minutes").removesuffix("+00:00")
     return "" if value is None else one_line(value)
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "Nothing found.") -> None:
+def print_table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    empty: str = "Nothing found.",
+    zone: tzinfo = timezone.utc,
+) -> None:
     """Print columns on a terminal, where the last one wraps. In a pipe, print one tab-separated line per row."""
-    cells = [[_cell(value) for value in row] for row in rows]
+    cells = [[_cell(value, zone) for value in row] for row in rows]
     if not cells:
         remark(empty)
     elif not sys.stdout.isatty():
@@ -112,9 +120,9 @@ def _print_columns(headers: Sequence[str], cells: list[list[str]]) -> None:
     console.print(grid)
 
 
-def print_fields(values: Mapping[str, object]) -> None:
+def print_fields(values: Mapping[str, object], zone: tzinfo = timezone.utc) -> None:
     """Print each name and value on a line, and leave out the empty values."""
-    cells = {name: _cell(value) for name, value in values.items()}
+    cells = {name: _cell(value, zone) for name, value in values.items()}
     shown = {name: cell for name, cell in cells.items() if cell}
     width = max(map(len, shown), default=0) + _COLUMN_GAP
     for name, cell in shown.items():

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from langgraph_memory.cli.options import KINDS, Command, Target, json_object, json_option, member_options, owner_options
+from langgraph_memory.cli.options import (
+    KINDS,
+    Command,
+    Target,
+    json_object,
+    json_option,
+    member_options,
+    owner_options,
+    timezone_option,
+)
 from langgraph_memory.cli.output import one_line, print_fields, print_table, remark, say, say_json
 from langgraph_memory.errors import NotFoundError, UsageError
 
@@ -23,12 +32,14 @@ _MAX_TITLE_LENGTH = 120
 
 
 def _filter_options(command: Command) -> Command:
-    """Add the options that narrow a result. The command gets them as a handle's `kinds` and `filter` arguments."""
+    """Add the options that narrow a result. The command gets them as the arguments of a handle's `search`."""
 
     @click.option("--kind", "kinds", type=KINDS, multiple=True, help="Only this kind. Repeatable.")
     @click.option("--topic", help="Only memories with this topic.")
     @click.option("--tag", "tags", multiple=True, help="Only memories with this tag. Repeat it to require several.")
     @click.option("--filter", "where", type=json_object, metavar="JSON", help="Conditions on metadata.")
+    @click.option("--since", metavar="DATE", help="Only memories from this day on, such as 2026-05-01.")
+    @click.option("--until", metavar="DATE", help="Only memories up to the end of this day.")
     @wraps(command)
     def run(target: Target, kinds: Any, topic: str | None, tags: tuple[str, ...], where: Any, **rest: Any) -> None:
         conditions = dict(where or {})
@@ -65,7 +76,7 @@ def print_records(records: Sequence[Record], as_json: bool) -> None:
     if as_json:
         say_json(records)
     else:
-        rows = [[record.id, record.kind, record.valid_from.date(), _text_cell(record)] for record in records]
+        rows = [[record.id, record.kind, record.day, _text_cell(record)] for record in records]
         print_table(["ID", "Kind", "Date", "Text"], rows)
 
 
@@ -94,15 +105,13 @@ def search_command(target: Target, query: str, as_json: bool, **options: Any) ->
     if as_json:
         say_json(found)
     else:
-        rows = [
-            [hit.id, f"{hit.score:.2f}", hit.kind, hit.valid_from.date(), _text_cell(hit) + _explanation(hit)]
-            for hit in found
-        ]
+        rows = [[hit.id, f"{hit.score:.2f}", hit.kind, hit.day, _text_cell(hit) + _explanation(hit)] for hit in found]
         print_table(["ID", "Score", "Kind", "Date", "Text"], rows)
 
 
 @click.command("list")
 @owner_options
+@timezone_option
 @_filter_options
 @click.option("--forgotten", is_flag=True, help="List what `restore` can bring back, last forgotten first.")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help=f"Default: {_PAGE_SIZE} in a table, else all.")
@@ -116,7 +125,7 @@ def list_command(
     A user's list includes the memories of their agents and threads.
     """
     if forgotten and any(options.values()):
-        raise UsageError("--forgotten cannot be combined with --kind, --topic, --tag or --filter.")
+        raise UsageError("--forgotten cannot be combined with --kind, --topic, --tag, --filter, --since or --until.")
     paged = limit is None and not as_json and sys.stdout.isatty()
     if paged:
         limit = _PAGE_SIZE + 1  # The extra record shows whether there is another page.
@@ -137,7 +146,7 @@ def list_command(
 def show_command(target: Target, id: str, as_json: bool) -> None:
     """Show one memory in full."""
     with target.open_handle() as handle:
-        record = handle.get(id)
+        record, zone = handle.get(id), handle.timezone
     if record is None:
         raise NotFoundError(f"There is no memory {id!r} in this scope. If it has ended, `history` shows when.")
     if as_json:
@@ -151,13 +160,15 @@ def show_command(target: Target, id: str, as_json: bool) -> None:
             "Shared by": record.author,
             "Speaker": record.name or record.role,
             "Thread": record.thread_id,
+            "Date": record.day,
             "Valid from": record.valid_from,
             "Valid to": record.valid_to,
             "Expires": record.expires_at,
             "Revision": record.revision,
             "Sources": " ".join(record.sources),
             "Metadata": json.dumps(record.metadata, ensure_ascii=False) if record.metadata else None,
-        }
+        },
+        zone,
     )
     say(f"\n{record.text}")
 
@@ -169,14 +180,14 @@ def show_command(target: Target, id: str, as_json: bool) -> None:
 def history_command(target: Target, id: str, as_json: bool) -> None:
     """Show how a memory changed, and why."""
     with target.open_handle() as handle:
-        events = handle.history(id)
+        events, zone = handle.history(id), handle.timezone
     if not events:
         raise NotFoundError(f"There is no memory {id!r} in this scope.")
     if as_json:
         say_json(events)
     else:
         rows = [[event.at, event.event, event.cause, event.text] for event in events]
-        print_table(["When (UTC)", "Event", "Cause", "Text"], rows)
+        print_table([f"When ({zone})", "Event", "Cause", "Text"], rows, zone=zone)
 
 
 @click.command("profile")

@@ -31,6 +31,7 @@ def _client_entry(target: Target, prefix: str) -> dict[str, Any]:
         *(("team", team) for team in target.teams),
         ("tenant", target.tenant),
         ("agent", target.agent),
+        ("timezone", target.zone),
         ("prefix", prefix),
     ]
     flags = [f"--{name}={value}" for name, value in options if value]

@@ -7,7 +7,15 @@ from typing import Any
 import click
 
 from langgraph_memory.cli.jobs import check_failures
-from langgraph_memory.cli.options import KINDS, Target, json_object, json_option, member_options, owner_options
+from langgraph_memory.cli.options import (
+    KINDS,
+    Target,
+    json_object,
+    json_option,
+    member_options,
+    owner_options,
+    timezone_option,
+)
 from langgraph_memory.cli.output import one_line, progress, report
 from langgraph_memory.cli.owners import check_found, describe_scope
 from langgraph_memory.errors import UsageError
@@ -25,6 +33,7 @@ def _parse_days(text: str) -> timedelta:
 @click.command("add")
 @click.argument("text")
 @owner_options
+@timezone_option
 @click.option("--kind", type=KINDS, default="factual", help="Default: factual.")
 @click.option("--topic", help="What it is about.")
 @click.option("--tag", "tags", multiple=True, help="A tag. Repeatable.")

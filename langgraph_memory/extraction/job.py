@@ -11,7 +11,7 @@ from langgraph_memory.extraction.prompt import INSTRUCTIONS, Reply, clipped, rea
 from langgraph_memory.extraction.reconcile import Reconciler
 from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.models.chat import complete_json
-from langgraph_memory.scopes import Scope
+from langgraph_memory.scopes import Reach, Scope
 from langgraph_memory.search.retriever import Retriever
 from langgraph_memory.settings import Settings
 from langgraph_memory.storage.extraction import count_waiting, next_pending, still_pending
@@ -19,6 +19,7 @@ from langgraph_memory.storage.jobs import Job
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import QUEUED, SET_ASIDE, WAITING, Row
 from langgraph_memory.storage.worker import isolate
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.writing.writer import Writer
 
 Turn = list[Row]
@@ -67,6 +68,7 @@ class ExtractionJob:
         retriever: Retriever,
         writer: Writer,
         mask: Callable[[str], str],
+        zones: UserZones,
     ) -> None:
         self._settings = settings
         self._get_model = get_model
@@ -74,6 +76,7 @@ class ExtractionJob:
         self._retriever = retriever
         self._writer = writer
         self._mask = mask
+        self._zones = zones
         self._next_backlog_call = 0.0
 
     def run(self, job: Job) -> bool:
@@ -105,7 +108,7 @@ class ExtractionJob:
             text = complete_json(
                 self._get_model(),
                 INSTRUCTIONS,
-                request(batch, self._mask),
+                request(batch, self._mask, self._zones.read(Reach(batch.last.scope))),
                 Reply,
                 timeout=self._settings.model_timeout,
                 about=batch.last.scope_with_thread,

@@ -1,6 +1,7 @@
 """What the extractor is asked, and how its reply is read."""
 
 from collections.abc import Callable
+from datetime import tzinfo
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -11,7 +12,7 @@ from langgraph_memory.extraction.batch import Batch
 from langgraph_memory.models.chat import parse_json_reply
 from langgraph_memory.scopes import Kind
 from langgraph_memory.storage.rows import Row
-from langgraph_memory.support.clock import to_datetime
+from langgraph_memory.support.clock import to_date
 
 INSTRUCTIONS = """\
 You keep the long-term memory of one user. The input is JSON: "memories" already stored, the thread's "summary" so \
@@ -81,11 +82,11 @@ def clipped(text: str, role: str | None) -> str:
     return text if len(text) <= length else f"{text[: length // 2]} … {text[-length // 2 :]}"
 
 
-def request(batch: Batch, mask: Callable[[str], str]) -> str:
+def request(batch: Batch, mask: Callable[[str], str], zone: tzinfo) -> str:
     """The extractor's input. It is JSON, so that no text can pose as another speaker's or as an instruction."""
 
     def entry(row: Row) -> dict[str, Any]:
-        date = to_datetime(row.valid_from).strftime("%Y-%m-%d %a")
+        date = to_date(row.day(zone)).strftime("%Y-%m-%d %a")
         fields = {"role": row.role, "name": row.name, "date": date, "text": clipped(mask(row.text), row.role)}
         return {field: value for field, value in fields.items() if value}
 

@@ -35,8 +35,21 @@ def _as_sources(ids: Iterable[str]) -> str:
     return orjson.dumps(_distinct(ids)).decode()
 
 
+def _newest(sources: Sequence[Row]) -> Row:
+    return max(sources, key=lambda message: message.valid_from)
+
+
 def _said_at(sources: Sequence[Row]) -> int:
-    return max(message.valid_from for message in sources)
+    return _newest(sources).valid_from
+
+
+def _is_newer(transaction: Transaction, target: Row, at: int) -> bool:
+    """Whether a memory was said after a time. A fact has its date from a message, which may have been dated ahead."""
+    if target.valid_from <= at:
+        return False
+    sources = transaction.latest(target.space_id, target.source_ids).values()
+    dated_by = [message for message in sources if message.valid_from == target.valid_from]
+    return not any(row.precedes(at, transaction.now) for row in (target, *dated_by))
 
 
 class Reconciler:
@@ -98,7 +111,7 @@ class Reconciler:
         for op in ops:
             target, sources = self._shown[str(op.id)], [row for row in self._sources(op) if not was_carried_out(row)]
             # A request in an old conversation does not reach what was learned after it.
-            if sources and target.valid_from <= _said_at(sources):
+            if sources and not _is_newer(transaction, target, _said_at(sources)):
                 targets.append(target)
                 requests += sources
         if targets:
@@ -116,10 +129,10 @@ class Reconciler:
         if op.op == "noop" or (op.op == "update" and self._text(op) == target.text):
             return self._confirm(transaction, target, sources)
         if op.op == "delete":
-            if at >= target.valid_from:
+            if not _is_newer(transaction, target, at):
                 self._writer.end(transaction, target, at, CAUSE)
             return None
-        if at < target.valid_from:
+        if _is_newer(transaction, target, at):
             self._add_past_value(transaction, op, target)
             return None
 
@@ -132,6 +145,7 @@ class Reconciler:
             self._text(op),
             cause=CAUSE,
             at=at,
+            utc_offset=_newest(sources).utc_offset,
             form=form,
             metadata=orjson.dumps(metadata).decode(),
             sources=_as_sources(message.id for message in sources),
@@ -175,6 +189,7 @@ class Reconciler:
             kind=op.kind or ("semantic" if form == "relation" else "factual"),
             metadata=metadata,
             at=_said_at(sources),
+            utc_offset=_newest(sources).utc_offset,
             form=form,
             sources=_as_sources(message.id for message in sources),
             thread_id=sources[-1].thread_id,
@@ -220,6 +235,7 @@ class Reconciler:
             return
         messages = batch.messages.values()
         old = orjson.loads(batch.summary.metadata) if batch.summary else {}
+        dated_by = _newest([last, batch.summary]) if batch.summary else last
         summary = new_row(
             last.scope,
             text,
@@ -229,7 +245,8 @@ class Reconciler:
                 "facts": _distinct([*old.get("facts", ()), *(fact.id for fact in facts)])[-_MAX_FACTS_IN_SUMMARY:],
                 "token_count": old.get("token_count", 0) + sum(count_tokens(message.text) for message in messages),
             },
-            at=max(last.valid_from, batch.summary.valid_from) if batch.summary else last.valid_from,
+            at=dated_by.valid_from,
+            utc_offset=dated_by.utc_offset,
             form="summary",
             thread_id=last.thread_id,
             sources=_as_sources(message.id for message in messages),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from itertools import accumulate
 from typing import Any
 
@@ -14,8 +15,10 @@ from langgraph_memory.forgetting.candidates import Candidates, Search
 from langgraph_memory.language.clauses import has_several_clauses
 from langgraph_memory.language.terms import PASSAGE, keywords, quarters, split_passages
 from langgraph_memory.models.chat import complete_json, parse_json_reply
+from langgraph_memory.scopes import Reach
 from langgraph_memory.storage.rows import Row
-from langgraph_memory.support.clock import to_datetime
+from langgraph_memory.storage.zones import UserZones
+from langgraph_memory.support.clock import day_of, to_date
 from langgraph_memory.support.limits import as_query
 
 INSTRUCTIONS = """\
@@ -81,7 +84,8 @@ class Decision:
 class Judge:
     """Has a model choose among the candidates for a request."""
 
-    def __init__(self, mask: Callable[[str], str], *, timeout: float) -> None:
+    def __init__(self, mask: Callable[[str], str], *, timeout: float, zones: UserZones) -> None:
+        self._zones = zones
         self._mask = mask
         self._timeout = timeout
 
@@ -135,12 +139,13 @@ class Judge:
         self, model: BaseChatModel, request: Row, earlier: Sequence[Row], page: dict[str, Row], topic: str
     ) -> _Reply:
         """The input has the shape of the extractor's, so that a scripted extractor can answer it too."""
+        zone = self._zones.read(Reach(request.scope))
         short_ids = {row.id: short_id for short_id, row in page.items()}
         data = {
-            "memories": [self._entry(row, short_id, topic) for short_id, row in page.items()],
+            "memories": [self._entry(row, short_id, topic, zone) for short_id, row in page.items()],
             "summary": "",
-            "earlier": [self._entry(row, short_ids.get(row.id), topic) for row in earlier],
-            "messages": [self._entry(request, "t1", topic) | {"text": self._mask(as_query(request.text))}],
+            "earlier": [self._entry(row, short_ids.get(row.id), topic, zone) for row in earlier],
+            "messages": [self._entry(request, "t1", topic, zone) | {"text": self._mask(as_query(request.text))}],
         }
         text = complete_json(
             model,
@@ -152,13 +157,15 @@ class Judge:
         )
         return parse_json_reply(text, _Reply, "The reply about what to forget")
 
-    def _entry(self, row: Row, short_id: str | None, topic: str) -> dict[str, Any]:
+    def _entry(self, row: Row, short_id: str | None, topic: str, zone: tzinfo) -> dict[str, Any]:
         fields = {
             "id": short_id,
             "role": row.role,
             "name": row.name,
-            "date": str(to_datetime(row.valid_from).date()),
-            "until": row.state == "superseded" and row.valid_to and str(to_datetime(row.valid_to).date()),
+            "date": str(to_date(row.day(zone))),
+            "until": row.state == "superseded"
+            and row.valid_to
+            and str(to_date(day_of(row.valid_to, zone, row.utc_offset))),
             "text": _excerpt(self._mask(row.text), topic),
         }
         return {name: value for name, value in fields.items() if value}

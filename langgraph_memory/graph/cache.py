@@ -232,9 +232,12 @@ class CacheSlot:
             return False
         if self._has_own_context or not self._is_plain_text(reply.content):
             return False
-        # The system prompt is left out, since that is where an application puts the date and other live values.
-        given = [text_of(message.content) for message in self._prompt.messages if role_of(message) == "user"]
-        return self._timeless.passes(self._question, text_of(reply.content), "\n".join(given))
+        # Our date line is left out, and so is the system prompt, where an application puts its own live values.
+        view = self._view
+        given = [f"{view.block_of(message).text}\n{text_of(message.content)}" for message in self._user_messages]
+        return self._timeless.passes(
+            self._question, text_of(reply.content), "\n".join(given), clock.to_date(view.today)
+        )
 
     @cached_property
     def _vector(self) -> Vectors | None:

@@ -29,6 +29,7 @@ from langgraph_memory.storage.checkpoints import CheckpointDatabase
 from langgraph_memory.storage.threads import SERVER, Thread, Threads, erased_during_turn, saver_name
 from langgraph_memory.support import private_apis
 from langgraph_memory.support.private_apis import GraphRun
+from langgraph_memory.support.zones import check_timezone
 
 _WATCHED_THREADS = 100_000
 
@@ -116,6 +117,12 @@ def switches_of(config: RunnableConfig, runtime: Runtime[Any] | None) -> Switche
         return False not in values
 
     return Switches(is_on("recall"), is_on("remember"))
+
+
+def with_timezone(reach: Reach, config: RunnableConfig, runtime: Runtime[Any] | None) -> Reach:
+    """The reach with the `timezone` of the run's context, or else of its `configurable`, if either names one."""
+    given = _first("timezone", runtime.context if runtime else None, config.get("configurable"))
+    return reach if given is None else replace(reach, timezone=check_timezone(given))
 
 
 def outermost(run: GraphRun) -> GraphRun:

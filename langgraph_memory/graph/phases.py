@@ -23,6 +23,7 @@ from langgraph_memory.graph.turn import GetModel, TurnRunner, Update
 from langgraph_memory.models.messages import annotated, surround, text_of
 from langgraph_memory.prompt.references import Shown, references_to
 from langgraph_memory.prompt.thread import WITHHELD
+from langgraph_memory.prompt.today import date_line, day_to_show
 from langgraph_memory.search.block import Line
 from langgraph_memory.storage.rows import new_id
 
@@ -105,8 +106,9 @@ class _Phase:
         view = step.view
         handoff = view.current(handoff_id(view, previous))
         lines = [Line(handoff, 0, len(handoff.text), False)] if handoff else []
-        block = view.block(references_to(view.reach, lines))
-        request_with_handoff = annotated(surround(request, after=block.text or WITHHELD), made=True)
+        block = view.block(references_to(view.reach, lines, view.zone))
+        date = date_line(day_to_show(view, request))
+        request_with_handoff = annotated(surround(request, date, after=block.text or WITHHELD), made=True)
         # The hand-off may repeat what was recalled, so forgetting one of those memories has to reach this phase too.
         shown = [*block.shown, *view.block_of(request).shown]
         return [SystemMessage(self._system_prompt()), request_with_handoff], shown

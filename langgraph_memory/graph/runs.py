@@ -25,6 +25,7 @@ from langgraph_memory.graph.identity import (
     outermost,
     runtime_of,
     switches_of,
+    with_timezone,
 )
 from langgraph_memory.graph.origins import Origins, is_task, origins_of
 from langgraph_memory.models.messages import (
@@ -42,6 +43,7 @@ from langgraph_memory.scopes import Reach
 from langgraph_memory.storage.ledger import Reader
 from langgraph_memory.storage.rows import Row, new_id, stable_id
 from langgraph_memory.storage.threads import Thread, Threads, ThreadState
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.support import private_apis
 
 _RUNS_UNDER_WAY = 4096
@@ -264,6 +266,7 @@ class StepOpener:
         recorder: Recorder,
         blocks: BlockRenderer,
         transcript_filter: TranscriptFilter,
+        zones: UserZones,
     ) -> None:
         self._ledger = ledger
         self._threads = threads
@@ -271,6 +274,7 @@ class StepOpener:
         self._recorder = recorder
         self._blocks = blocks
         self._transcript_filter = transcript_filter
+        self._zones = zones
         self._runs: LRUCache[tuple[object, ...], Run] = LRUCache(_RUNS_UNDER_WAY)
         self._lock = threading.Lock()
 
@@ -281,6 +285,7 @@ class StepOpener:
         """
         runtime = runtime_of(config)
         reach = self._entrance.identify(config, runtime, lambda: messages_in(state))
+        reach = with_timezone(reach, config, runtime)
         place, switches = Place.of(config, is_tool=is_tool), switches_of(config, runtime)
         mode = Mode(
             shows_memories=switches.recall and own.recall,
@@ -368,6 +373,7 @@ class StepOpener:
             ledger=self._ledger,
             blocks=self._blocks,
             transcript_filter=self._transcript_filter,
+            zones=self._zones,
         )
 
 

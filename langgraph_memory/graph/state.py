@@ -48,5 +48,6 @@ class MemoryContext(TypedDict, total=False):
     tenant_id: Annotated[str, Field(description="The user's organisation. Tenants share nothing.")]
     team_ids: Annotated[list[str], Field(description="Teams whose shared memories are recalled too.")]
     agent_id: Annotated[str, Field(description="Keeps what this agent learns apart from the user's other agents.")]
+    timezone: Annotated[str, Field(description="The user's time zone, as an IANA name such as Asia/Tokyo.")]
     recall: Annotated[bool, Field(description="If false, the model is shown no memories.", default=True)]
     remember: Annotated[bool, Field(description="If false, nothing that is said in this run is stored.", default=True)]

@@ -1,6 +1,7 @@
 """Decides whether an answer would be the same at another time, so that the cache may keep it."""
 
 import logging
+from datetime import date
 
 from langgraph_memory.errors import ModelError
 from langgraph_memory.language import time_cues
@@ -8,7 +9,6 @@ from langgraph_memory.language.time_examples import TIME_DEPENDENT, TIMELESS
 from langgraph_memory.search.probes import Probe
 from langgraph_memory.search.vectorizer import Vectorizer
 from langgraph_memory.storage.ledger import Ledger
-from langgraph_memory.support import clock
 
 logger = logging.getLogger(__name__)
 
@@ -40,11 +40,10 @@ class TimelessCheck:
             no=[_exchange(*example) for example in TIMELESS],
         )
 
-    def passes(self, question: str, answer: str, given_text: str) -> bool:
+    def passes(self, question: str, answer: str, given_text: str, today: date) -> bool:
         """Whether the answer seems timeless. In doubt, it does not. `given_text` is the question with its memories."""
         if time_cues.has_time_word(question) or time_cues.has_time_word(answer):
             return False
-        today = clock.to_datetime(clock.now()).date()
         if time_cues.has_clock_time_or_price(answer) or time_cues.may_give_date(answer, today):
             return False
         try:

@@ -80,8 +80,8 @@ def make_tools(
         return view
 
     def show(view: ThreadView, lines: list[Line], footer: str = "") -> Result:
-        block = render(lines, cite=cite, ids=True) or "Nothing found."
-        return _result(block + footer, references_to(view.reach, lines))
+        block = render(lines, view.zone, cite=cite, ids=True) or "Nothing found."
+        return _result(block + footer, references_to(view.reach, lines, view.zone))
 
     def save_once(view: ThreadView, row: Row) -> Result:
         """The id comes from the content, so a retry or a replay of the turn saves nothing twice."""

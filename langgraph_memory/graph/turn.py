@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import tzinfo
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -128,6 +129,7 @@ class TurnRunner:
 
         annotation: dict[str, Any] = {_FINGERPRINT: fingerprint, "at": clock.now(), "made": is_ours(question)}
         annotation["private"] = view.is_private_turn
+        annotation["day"] = clock.day_of(annotation["at"], view.zone)
         embed = cache(self._embed)
         step = self._queue_if_request(step, embed)
         if self._extractor or model:  # Otherwise the requests wait for the step that knows which model answers.
@@ -137,8 +139,8 @@ class TurnRunner:
             if self._cache and not any(role_of(message) == "user" for message in view.messages[: view.question_index]):
                 annotation["versions"] = space_versions(step.view)
             hits, annotation["opening"] = self._search(step, embed, messages)
-            annotation["memories"] = references_to(view.reach, [hit.line for hit in hits])
-        recalled = [_describe_hit(hit) for hit in hits]
+            annotation["memories"] = references_to(view.reach, [hit.line for hit in hits], view.zone)
+        recalled = [_describe_hit(hit, view.zone) for hit in hits]
         step.announce(recalled=recalled)
         if step.run.thread != step.view.thread:  # Fitting the window in `_search` saved a new thread state.
             step = self.steps.reopen(step)
@@ -160,7 +162,7 @@ class TurnRunner:
         except Exception as error:
             trace.on_retriever_error(error)
             raise
-        described = map(_describe_hit, recalled.hits)
+        described = (_describe_hit(hit, step.view.zone) for hit in recalled.hits)
         trace.on_retriever_end([Document(each.pop("text"), id=each["id"], metadata=each) for each in described])
         return recalled
 
@@ -362,13 +364,13 @@ def _describe_model(model: object, options: object) -> str:
     return f"{name} {getattr(model, 'kwargs', None)} {options}"
 
 
-def _describe_hit(hit: Hit) -> dict[str, Any]:
+def _describe_hit(hit: Hit, zone: tzinfo) -> dict[str, Any]:
     row = hit.row
     return {
         "id": row.id,
         "text": row.text[hit.start : hit.stop],
         "kind": row.kind,
-        "date": str(clock.to_datetime(row.valid_from).date()),
+        "date": str(clock.to_date(row.day(zone))),
         "speaker": row.name or row.role or row.author,
         "outdated": hit.line.outdated,
         "score": round(float(hit.score), 3),

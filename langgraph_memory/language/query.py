@@ -73,7 +73,7 @@ class Query(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, now: int, stop_words: Collection[str] = ()) -> Query:
-        """Read a query that is asked at the time `now`. The `stop_words` must be folded."""
+        """Read a query that is asked when the user's clock reads `now`. The `stop_words` must be folded."""
         folded = fold(_both_ends(text))
         words, pieces = split_words(_without_phrases(folded, stop_words))
         language = language_of(words)

@@ -82,7 +82,7 @@ def _describe(record: Record) -> dict[str, Any]:
     described = {
         "id": record.id,
         "kind": record.kind,
-        "date": str(record.valid_from.date()),
+        "date": str(record.day),
         "scope": _scope_label(record.scope),
         "shared_by": record.author,
         "speaker": record.role,
@@ -147,10 +147,12 @@ def build_server(open_handle: "Callable[[], Handle]", prefix: str = "") -> MCPSe
         limit: Annotated[int, Field(ge=1, le=50, description="The most hits to return.")] = 8,
         topic: Annotated[str, Field(description="Only memories with exactly this topic.")] = "",
         tag: Annotated[str, Field(description="Only memories with exactly this tag.")] = "",
+        since: Annotated[str, Field(description="Only what was said on or after this day, as YYYY-MM-DD.")] = "",
+        until: Annotated[str, Field(description="Only what was said on or before this day, as YYYY-MM-DD.")] = "",
     ) -> CallToolResult:
         labels = _without_empty({"topic": topic, "tags": tag})
         with lazy_handle.use() as handle:
-            found = handle.search(query, limit=limit, filter=labels)
+            found = handle.search(query, limit=limit, filter=labels, since=since or None, until=until or None)
         # What a tool once returned in some thread may no longer hold.
         hits = [_hit(record) for record in found if record.role != "tool"]
         return _fenced(hits, {"results": hits})

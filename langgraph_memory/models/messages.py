@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableBinding
 from langgraph_memory.errors import ModelError
 from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.models.failures import TruncatedError
+from langgraph_memory.support import clock
 from langgraph_memory.support.limits import UNSTORABLE
 
 Message = TypeVar("Message", bound=BaseMessage)
@@ -261,7 +262,7 @@ def spoken_text(message: BaseMessage) -> str:
 def asked_at(question: BaseMessage) -> int | None:
     """When `recall` first saw a user's message, if it has."""
     at = annotation_of(question).get("at")
-    return at if isinstance(at, int) else None
+    return at if isinstance(at, int) and clock.EARLIEST <= at <= clock.LATEST else None  # A client can send anything.
 
 
 def check_reply(message: AIMessage) -> None:

@@ -1,6 +1,7 @@
 """Chooses the memories for a turn: those that fit the question, and that the thread has not been shown."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from datetime import tzinfo
 from itertools import groupby
 from typing import NamedTuple
 
@@ -54,9 +55,10 @@ class Recaller:
         self._mask = mask
         self._external = external
 
-    def context(self, reach: Reach, query: str, budget: int | None) -> str:
+    def context(self, reach: Reach, query: str, budget: int | None, zone: tzinfo) -> str:
         """The block that a new thread would be shown for a query."""
-        return self._render(self._hits(reach, query, budget=self._settings.budget if budget is None else budget))
+        budget = self._settings.budget if budget is None else budget
+        return self._render(self._hits(reach, query, zone, budget=budget), zone)
 
     def for_turn(self, view: ThreadView, window: Window, embed: Embed) -> Recalled:
         """The memories for the newest question, after corrections to those in the window that have changed."""
@@ -69,7 +71,7 @@ class Recaller:
             said = [message for step in window.steps for message in step.messages if message not in step.abridged]
 
         budget = min(settings.budget, int(settings.context_limit * _MAX_SHARE_OF_CONTEXT))
-        corrections = self._within_budget(_corrections(view, in_window), max(budget, _MIN_CORRECTION_BUDGET))
+        corrections = self._within_budget(_corrections(view, in_window), max(budget, _MIN_CORRECTION_BUDGET), view.zone)
         shown = {(item.space_id, item.id) for item in in_window if item.excerpt_at is None}
         shown.update((hit.row.space_id, hit.row.id) for hit in corrections)
         if view.space:
@@ -81,7 +83,8 @@ class Recaller:
         hits = self._hits(
             view.reach,
             view.question_text,
-            budget=max(0, budget - self._tokens(corrections)),
+            view.zone,
+            budget=max(0, budget - self._tokens(corrections, view.zone)),
             shown=shown,
             excerpts={(item.space_id, item.id, item.excerpt_at) for item in in_window if item.excerpt_at is not None},
             opening=opens_thread,
@@ -97,6 +100,7 @@ class Recaller:
         self,
         reach: Reach,
         query: str,
+        zone: tzinfo,
         *,
         budget: int,
         shown: Collection[tuple[int, str]] = (),
@@ -110,11 +114,11 @@ class Recaller:
         if self._external and query.strip():
             rows = [row for row in self._external(reach, self._mask(query)) if (row.space_id, row.id) not in shown]
             offers = ([Hit(row, 0.0, {"outside": 1.0}, 0, len(row.text))] for row in rows)
-            external = self._within_budget(offers, int((soft_budget or budget) * _EXTERNAL_SHARE))
+            external = self._within_budget(offers, int((soft_budget or budget) * _EXTERNAL_SHARE), zone)
         stored = self._retriever.recall(
             reach,
             query,
-            budget=budget - self._tokens(external),
+            budget=budget - self._tokens(external, zone),
             shown=shown,
             excerpts=excerpts,
             opening=opening,
@@ -124,17 +128,17 @@ class Recaller:
         )
         return stored + external
 
-    def _render(self, hits: Sequence[Hit]) -> str:
-        return render([hit.line for hit in hits], cite=self._settings.grounded)
+    def _render(self, hits: Sequence[Hit], zone: tzinfo) -> str:
+        return render([hit.line for hit in hits], zone, cite=self._settings.grounded)
 
-    def _tokens(self, hits: Sequence[Hit]) -> int:
-        return count_tokens(self._render(hits))
+    def _tokens(self, hits: Sequence[Hit], zone: tzinfo) -> int:
+        return count_tokens(self._render(hits, zone))
 
-    def _within_budget(self, groups: Iterable[Sequence[Hit]], budget: int) -> list[Hit]:
+    def _within_budget(self, groups: Iterable[Sequence[Hit]], budget: int, zone: tzinfo) -> list[Hit]:
         """Take each group of hits whole, in order, if it still fits."""
         kept: list[Hit] = []
         for group in groups:
-            if self._tokens([*kept, *group]) <= budget:
+            if self._tokens([*kept, *group], zone) <= budget:
                 kept += group
         return kept
 

@@ -6,6 +6,7 @@ That keeps checkpoints small, and it means that a forgotten memory simply stops 
 import math
 import threading
 from collections.abc import Sequence
+from datetime import tzinfo
 from typing import Any, NamedTuple
 
 import orjson
@@ -33,6 +34,8 @@ class Reference(NamedTuple):
     start: int
     stop: int
     outdated: bool
+    day: int | None = None
+    """The day under which it was shown. A reference from before time zones has none, and was shown in UTC."""
 
 
 class Shown(NamedTuple):
@@ -67,17 +70,17 @@ class Block(NamedTuple):
 NO_BLOCK = Block()
 
 
-def references_to(reach: Reach, lines: Sequence[Line]) -> list[Any]:
+def references_to(reach: Reach, lines: Sequence[Line], zone: tzinfo) -> list[Any]:
     """References as plain data, for a message's annotation or a thread's state."""
     references: list[Any] = []
-    for row, start, stop, outdated in lines:
+    for line in lines:
+        row, day = line.row, line.day(zone)
         if row.space_id == EXTERNAL:
-            references.append(
-                {"id": row.id, "text": row.text[start:stop], "at": row.valid_from, "metadata": row.metadata}
-            )
+            text = row.text[line.start : line.stop]
+            references.append({"id": row.id, "text": text, "at": row.valid_from, "metadata": row.metadata, "day": day})
         else:
             space = "" if row.scope.space == reach.scope.space else row.scope.space
-            references.append([space, row.id, row.revision, start, stop, outdated])
+            references.append([space, row.id, row.revision, line.start, line.stop, line.outdated, day])
     return references
 
 
@@ -86,11 +89,12 @@ def _parse(references: Any) -> tuple[list[Reference], list[Line]]:
     stored, external = [], []
     for item in references if isinstance(references, (list, tuple)) else ():
         match item:
-            case [str(), str(), int(), int(), int(), bool()]:
+            case [str(), str(), int(), int(), int(), bool()] | [str(), str(), int(), int(), int(), bool(), int()]:
                 stored.append(Reference(*item))
             case {"id": str(id_), "text": str(text), "at": int(at), "metadata": str(metadata)}:
                 row = Row(id=id_, kind="semantic", text=text, valid_from=at, metadata=metadata)
-                external.append(Line(row, 0, len(text), False))
+                day = item.get("day")
+                external.append(Line(row, 0, len(text), False, day if isinstance(day, int) else None))
     return stored, external
 
 
@@ -132,7 +136,7 @@ class BlockRenderer:
             if row is None or not row.kind:
                 unreadable = True
             elif row.state != "forgotten" and row.subscope in reach.scope.visible_subscopes and not row.expired(now):
-                lines.append(Line(row, reference.start, reference.stop, reference.outdated))
+                lines.append(Line(row, reference.start, reference.stop, reference.outdated, reference.day))
 
         text = render(lines, cite=self._cite)
         expiries = (line.row.expires_at for line in lines if line.row.expires_at is not None)

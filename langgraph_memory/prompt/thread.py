@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ from langgraph_memory.scopes import Reach
 from langgraph_memory.storage.ledger import Reader
 from langgraph_memory.storage.rows import Row, Space, message_record_id, stable_id
 from langgraph_memory.storage.threads import Thread, ThreadState
+from langgraph_memory.storage.zones import UserZones
+from langgraph_memory.support import clock
 
 NO_RESULT = "This call was interrupted, and has no result."
 NOT_RUN = "This call was not run, because its arguments were not valid JSON."
@@ -44,6 +47,8 @@ class Step:
     """For each tool result, the memories that it shows. Only the memory tools show any."""
     abridged: list[BaseMessage] = field(default_factory=list)
     """The pastes and tool results that the prompt shows only in part."""
+    day: int | None = None
+    """The user's day when they sent the message, if the prompt gives it."""
     notice: str = ""
     """What is said after a user's message about their request to forget."""
     plan: str = ""
@@ -108,6 +113,7 @@ class ThreadView:
         ledger: Reader,
         blocks: BlockRenderer,
         transcript_filter: TranscriptFilter,
+        zones: UserZones,
     ) -> None:
         self.reach = reach
         self.scope = reach.scope
@@ -117,6 +123,9 @@ class ThreadView:
         self.spaces = spaces
         self.space = next((space for space in spaces if space.path == self.scope.space), None)
         """The user's own space, which does not exist until something of theirs is stored."""
+        self.zone: tzinfo = zones.of(reach, spaces)
+        """The user's time zone."""
+        self._zones = zones
         refused = set(self.state.refused_ids)
         self.messages = [message for message in messages if message.id not in refused] if refused else messages
         """The transcript, without what other users wrote into it."""
@@ -143,6 +152,7 @@ class ThreadView:
             ledger=self.ledger,
             blocks=self._blocks,
             transcript_filter=self._filter,
+            zones=self._zones,
         )
 
     def is_from_user(self, message: BaseMessage) -> bool:
@@ -181,6 +191,10 @@ class ThreadView:
             return self.scope.thread_id
         first = next((message.content for message in self.messages if role_of(message) == "user"), None)
         return f"untitled-{stable_id(text_of(first))}"
+
+    @property
+    def today(self) -> int:
+        return clock.day_of(clock.now(), self.zone)
 
     @property
     def question_text(self) -> str:

@@ -33,7 +33,8 @@ from langgraph_memory.prompt.notices import NOTICES
 from langgraph_memory.prompt.references import NO_BLOCK, Block, Shown, references_to
 from langgraph_memory.prompt.repairs import repair_step
 from langgraph_memory.prompt.thinking import without_stale_thinking
-from langgraph_memory.prompt.thread import WITHHELD, Step, ThreadView
+from langgraph_memory.prompt.thread import WITHHELD, Step, ThreadView, message_key
+from langgraph_memory.prompt.today import annotated_day, date_line, day_to_show
 from langgraph_memory.search.block import Line
 from langgraph_memory.storage.rows import plan_id, summary_id
 from langgraph_memory.storage.threads import ThreadState
@@ -120,7 +121,7 @@ class Window:
             first, *rest = step.messages if is_plain else repair_step(step.messages, self.recipient, call_ids)
             opens_prompt = len(messages) == 1
             if role_of(first) != "assistant":
-                before = _joined(earlier if opens_prompt else "", self._text_of(step.block))
+                before = _joined(earlier if opens_prompt else "", self._text_of(step.block), date_line(step.day))
                 first = surround(first, before, after=step.notice)
             elif opens_prompt:
                 messages.append(HumanMessage(earlier or _START))
@@ -269,6 +270,7 @@ class _WindowFitter:
             turn_start -= 1
         messages = [transcript[turn_start], *transcript[start:]] if turn_start < start else transcript[start:]
         steps = view.steps(filter(self._belongs_in_prompt, messages), after_unseen=after_unseen)
+        self._give_days(steps)
 
         for step in steps:
             first = step.messages[0]
@@ -280,9 +282,33 @@ class _WindowFitter:
                 if block.lost_memory:
                     step.messages[index] = step.messages[index].model_copy(update={"content": WITHHELD})
             step.tokens = sum(map(tokens_in, step.messages)) + step.block.tokens + count_tokens(step.notice)
+            step.tokens += count_tokens(date_line(step.day))
             if step.id and step.id in self._state.plans:
                 self._attach_plan(step, self._state.plans[step.id])
         return steps
+
+    def _give_days(self, steps: Sequence[Step]) -> None:
+        """Give each of the user's messages its day.
+
+        A graph without `recall` annotates no message. There, the thread's state notes the first message of each day.
+        """
+        view, noted_days = self._view, self._state.days
+        running_day = None
+        for step in steps:
+            message = step.messages[0]
+            if not step.from_user:
+                continue
+            step.day = day_to_show(view, message)
+            if annotated_day(message) is not None or is_ours(message):
+                continue
+            key = message_key(message)
+            running_day = noted_days.get(key, running_day)
+            if message is not view.question:
+                step.day = running_day if key in noted_days or view.is_from_user(message) else None
+            elif running_day is not None and step is not steps[-1]:  # A turn that runs past midnight keeps its day.
+                step.day = running_day
+            elif step.day is not None and step.day != running_day and not self._before_recall:
+                self._state = self._state._replace(days={**noted_days, key: step.day})
 
     def _belongs_in_prompt(self, message: BaseMessage) -> bool:
         """Leave out a repeat of the system prompt, and a reply that only quoted memories for lack of a model."""
@@ -337,7 +363,10 @@ class _WindowFitter:
         kept_ids = {step.id for step in kept}
         plans = {id_: revision for id_, revision in self._state.plans.items() if id_ in kept_ids}
         notices = {id_: outcome for id_, outcome in self._state.notices.items() if id_ in kept_ids}
-        self._state = self._state._replace(window_start_id=start.id, plans=plans, notices=notices)
+        days = {}
+        if self._state.days:  # The first message of a day may be leaving, so each one that stays is noted.
+            days = {message_key(step.messages[0]): step.day for step in kept if step.day is not None}
+        self._state = self._state._replace(window_start_id=start.id, plans=plans, notices=notices, days=days)
 
     def _rooms(self, steps: Sequence[Step], shortened: set[int]) -> list[int]:
         """The tokens that each step's material may take. Only the model's window limits the newest question."""
@@ -381,7 +410,7 @@ class _WindowFitter:
         row = view.current(summary_id(view.thread_id, view.scope.across_threads.subscope))
         if row:
             line = Line(row, 0, min(len(row.text), int(self._limit * _SUMMARY_SHARE)), False)
-            self._state = self._state._replace(summary=references_to(view.reach, [line]))
+            self._state = self._state._replace(summary=references_to(view.reach, [line], view.zone))
             self._summary = view.block(self._state.summary)
 
     @cached_property

@@ -1,6 +1,7 @@
 """Finds the likely rows of a space that is not in RAM, by Chroma and by the ledger's keyword index."""
 
 from collections.abc import Collection, Sequence
+from datetime import tzinfo
 from itertools import compress, islice
 from typing import NamedTuple, Protocol
 
@@ -15,7 +16,7 @@ from langgraph_memory.search.visibility import Visibility
 from langgraph_memory.storage import candidates as stored
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import Row, Space, Vectors, invert
-from langgraph_memory.support.clock import DAY
+from langgraph_memory.support.clock import DAY, SECOND, UTC, offset_at
 
 _FIRST_DEPTH = 90
 """The first pass takes this many passages from Chroma, and as many from the keyword index."""
@@ -60,6 +61,8 @@ class CandidateRequest(NamedTuple):
     periods: Sequence[tuple[int, int]] = ()
     personal: bool = False
     """Whether to add the rows that say who the user is and what they always want."""
+    zone: tzinfo = UTC
+    """The zone in which the days of `periods` are counted."""
 
 
 class CandidateSource(Protocol):
@@ -102,7 +105,7 @@ class IndexCandidates:
     def candidates(self, visibility: Visibility, request: CandidateRequest) -> Pool:
         ledger, space = self._ledger, self.space
         pks = self._personal_rows(visibility) if request.personal else []
-        pks += self._dated_rows(visibility, request.periods)
+        pks += self._dated_rows(visibility, request.periods, request.zone)
 
         for depth in self._depths(request):
             nearest = [] if request.vector is None else self._index.nearest(space, request.vector, depth)
@@ -173,17 +176,21 @@ class IndexCandidates:
             pks += stored.pks_by_traits(self._ledger, self.space, subscopes, form, traits, _ROWS_PER_PERSONAL_GROUP)
         return pks
 
-    def _dated_rows(self, visibility: Visibility, periods: Sequence[tuple[int, int]]) -> list[int]:
+    def _dated_rows(self, visibility: Visibility, periods: Sequence[tuple[int, int]], zone: tzinfo) -> list[int]:
         subscopes = visibility.subscopes or ()
         pks = []
         for first_day, end_day in periods[-_MOST_PERIODS:]:
-            start, end = first_day * DAY, (end_day + DAYS_TO_TELL) * DAY
+            # A bare date is stored as midnight in UTC, so west of there the period is read from that time on.
+            start = first_day * DAY - max(0, offset_at(first_day * DAY, zone)) * SECOND
+            end = (end_day + DAYS_TO_TELL) * DAY
             pks += stored.pks_created_between(self._ledger, self.space, subscopes, start, end, _ROWS_PER_PERIOD)
         return pks
 
 
 def _row_conditions(visibility: Visibility) -> stored.RowConditions:
-    return stored.RowConditions(visibility.now, visibility.subscopes, visibility.kinds, visibility.as_of)
+    return stored.RowConditions(
+        visibility.now, visibility.subscopes, visibility.kinds, visibility.as_of, visibility.since, visibility.until
+    )
 
 
 def _count_copies(pool: Pool) -> int:

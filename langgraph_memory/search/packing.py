@@ -5,6 +5,7 @@ for the best of many unrelated texts and about 0.5 for an answer. Sizes and cost
 """
 
 from collections.abc import Collection, Sequence
+from datetime import tzinfo
 from math import exp, inf, log
 from typing import NamedTuple
 
@@ -17,7 +18,6 @@ from langgraph_memory.search.block import CLOSING, OPENING, Line, render_day, re
 from langgraph_memory.search.pool import Floats
 from langgraph_memory.search.ranking import Hit, Ranking, scarcity
 from langgraph_memory.storage.rows import Row
-from langgraph_memory.support.clock import DAY
 
 _FENCE_COST = quarters(OPENING + CLOSING)
 _DATE_COST = quarters(render_day(0))
@@ -84,7 +84,8 @@ class _PricedLine(NamedTuple):
 class _PromptContents:
     """Tracks what the prompt says so far, so that the block repeats none of it."""
 
-    def __init__(self, shown: Collection[tuple[int, str]]) -> None:
+    def __init__(self, shown: Collection[tuple[int, str]], zone: tzinfo) -> None:
+        self._zone = zone
         self._ids = set(shown)
         self._sources: set[tuple[int, str]] = set()
         self._texts: set[tuple[str, int | None]] = set()
@@ -95,11 +96,11 @@ class _PromptContents:
         else:  # An outdated message cannot stand in for those of its facts that still hold.
             self._ids.discard((row.space_id, row.id))
         self._sources |= _sources_of(row)
-        self._texts.add(_text_key(row))
+        self._texts.add(_text_key(row, self._zone))
 
     def covers(self, row: Row) -> bool:
         """Whether the prompt has a fact drawn from this row, the same text, or all the sources of this fact."""
-        if (row.space_id, row.id) in self._sources or _text_key(row) in self._texts:
+        if (row.space_id, row.id) in self._sources or _text_key(row, self._zone) in self._texts:
             return True
         sources = _sources_of(row)
         return bool(sources) and sources <= self._ids
@@ -112,15 +113,15 @@ def _sources_of(row: Row) -> set[tuple[int, str]]:
     return {(row.space_id, source) for source in row.source_ids}
 
 
-def _text_key(row: Row) -> tuple[str, int | None]:
+def _text_key(row: Row, zone: tzinfo) -> tuple[str, int | None]:
     """What two rows share if they say the same. For an event that includes the day, since events can recur."""
-    day = row.valid_from // DAY if row.kind == "episodic" else None
+    day = row.day(zone) if row.kind == "episodic" else None
     return row.text.casefold().strip(" \n.。"), day
 
 
 def pack(ranking: Ranking, request: BlockRequest) -> list[Hit]:
     """The hits to show, best first. Their rendered block is within the budget."""
-    contents = _PromptContents(request.shown)
+    contents = _PromptContents(request.shown, ranking.query.zone)
     considered = min(_LEAST_CONSIDERED + request.budget // _TOKENS_PER_LINE, _MOST_CONSIDERED)
     top = ranking.top(considered + len(request.shown))
     top = [index for index in top if not ranking.row(index).is_tool_output_outside(request.thread_id)]
@@ -178,7 +179,7 @@ def _fill(
             continue  # Most rows are turned away here, which saves rendering them.
         priced = pin or _price(ranking, index, request, whole=index in shown_whole)
         row = priced.line.row
-        day = row.valid_from // DAY
+        day = row.day(ranking.query.zone)
         cost = priced.cost if day in days else priced.cost + _DATE_COST
         if spent + cost > limit or contents.covers(row):
             continue

@@ -6,6 +6,7 @@ Throughout `search/`, the *index* of a row or a passage is its position in these
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from datetime import tzinfo
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from langgraph_memory.records import MESSAGE
 from langgraph_memory.search.visibility import Visibility
 from langgraph_memory.storage.candidates import LINKABLE
 from langgraph_memory.storage.rows import TERM, Part, Row, Slice, Vectors, invert, unpack_vectors
-from langgraph_memory.support.clock import DAY
+from langgraph_memory.support.clock import DAY, SECOND, Bound, offset_at
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
@@ -31,6 +32,7 @@ NOT_A_MESSAGE, PERSON, ASSISTANT, TOOL = range(4)
 
 _NEVER = 2**63 - 1
 _NO_KIND = 0
+_NO_OFFSET = 2**31 - 1
 _ROW_OVERHEAD = 1100
 """The bytes of RAM that a row takes apart from its long texts."""
 _NEIGHBOUR_OFFSETS = (-2, -1, 1, 2)
@@ -49,6 +51,7 @@ _ROW_COLUMNS = np.dtype(
         ("valid_from", "i8"),
         ("valid_until", "i8"),
         ("expires_at", "i8"),
+        ("utc_offset", "i4"),
         ("seq", "i4"),
         ("traits", "i4"),
         ("size", "i4"),  # The text's size in quarters of a token.
@@ -163,7 +166,12 @@ class Pool:
         if as_of is None:
             mask &= table["current"]
         else:
-            mask &= (table["valid_from"] <= as_of) & (as_of < table["valid_until"])
+            then = _bound_for_rows(table, as_of)
+            mask &= (table["valid_from"] <= then) & (then < table["valid_until"])
+        if visibility.since:
+            mask &= table["valid_from"] >= _bound_for_rows(table, visibility.since)
+        if visibility.until:
+            mask &= table["valid_from"] <= _bound_for_rows(table, visibility.until)
         if visibility.subscopes is not None:
             mask &= self.where_in("subscope", visibility.subscopes)
             mask &= table["kind"] != _NO_KIND if visibility.kinds is None else self.where_in("kind", visibility.kinds)
@@ -217,6 +225,29 @@ class Pool:
         return np.bincount(first_row_of_term, minlength=len(pks))
 
 
+def local_days(table: NDArray[np.void], zone: tzinfo) -> Floats:
+    """`Row.day` for each entry of a pool's table."""
+    stamps, offsets = table["valid_from"], table["utc_offset"].astype(np.int64)
+    lacking = (offsets == _NO_OFFSET).nonzero()[0]
+    # Asking the zone is slow. It is asked about the ends of each day, and about a row only if clocks changed then.
+    days, day_of_row = np.unique(stamps[lacking] // DAY, return_inverse=True)
+    at_start = np.array([offset_at(day * DAY, zone) for day in days.tolist()], np.int64)
+    at_end = np.array([offset_at((day + 1) * DAY, zone) for day in days.tolist()], np.int64)
+    offsets[lacking] = at_start[day_of_row]
+    for index in lacking[(at_start != at_end)[day_of_row]].tolist():
+        offsets[index] = offset_at(int(stamps[index]), zone)
+    local: Floats = ((stamps + offsets * SECOND) // DAY).astype(np.float32)
+    return local
+
+
+def _bound_for_rows(table: NDArray[np.void], bound: Bound) -> NDArray[np.int64] | int:
+    """The time at which a bound falls for each row. This is `storage.ledger.bound_for_row` for rows in RAM."""
+    if bound.local is None:
+        return bound.stamp
+    offsets = table["utc_offset"].astype(np.int64)
+    return np.where(offsets == _NO_OFFSET, bound.stamp, bound.local - offsets * SECOND)
+
+
 def find_postings(sorted_terms: NDArray[np.int64], postings: Postings, terms: Sequence[int]) -> dict[int, Postings]:
     """The postings of each of `terms` that a keyword index has."""
     wanted = np.array(terms, np.int64)
@@ -250,6 +281,7 @@ def _table_entry(row: Row) -> tuple[Any, ...]:
         row.valid_from,
         _NEVER if current else row.valid_to or -_NEVER,
         row.expires_at or _NEVER,
+        _NO_OFFSET if row.utc_offset is None else row.utc_offset,
         row.seq or 0,
         row.traits,
         size,
@@ -347,8 +379,8 @@ class ScoreBaseline(NamedTuple):
     """About how many embedded passages the space had when this was measured."""
     average_length: float
     """How many terms an average passage has."""
-    days: Floats
-    """The dates of the sampled passages, in days since 1970."""
+    table: NDArray[np.void]
+    """The table entry of each sampled passage's row, from which `local_days` gives the usual dates."""
     mean: Vectors
     axes: Vectors
     """The directions in which the space varies most, each scaled by how much of it is taken out of a query."""
@@ -371,7 +403,7 @@ class ScoreBaseline(NamedTuple):
         return cls(
             embedded=space_size * len(vectors) // max(1, len(chosen)),
             average_length=float(max(1.0, passages["length"].sum() / max(1, len(chosen)))),
-            days=(pool.table["valid_from"][passages["row"]] // DAY).astype(np.float32),
+            table=pool.table[passages["row"]],
             mean=mean,
             axes=axes,
             spread=_spread(centred, axes),

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from datetime import tzinfo
 from itertools import accumulate
 from math import log, tanh
 from typing import NamedTuple
@@ -19,10 +20,21 @@ from langgraph_memory.language import traits
 from langgraph_memory.language.query import Query
 from langgraph_memory.language.terms import PASSAGE, other_stems, respellings
 from langgraph_memory.search.block import Line
-from langgraph_memory.search.pool import ASSISTANT, NOT_A_MESSAGE, PERSON, TOOL, Floats, Mask, Pool, ScoreBaseline, bm25
+from langgraph_memory.search.pool import (
+    ASSISTANT,
+    NOT_A_MESSAGE,
+    PERSON,
+    TOOL,
+    Floats,
+    Mask,
+    Pool,
+    ScoreBaseline,
+    bm25,
+    local_days,
+)
 from langgraph_memory.search.weights import WEIGHTS
 from langgraph_memory.storage.rows import Row, Vectors
-from langgraph_memory.support.clock import DAY
+from langgraph_memory.support.clock import UTC
 
 Signals = dict[str, Floats]
 
@@ -90,6 +102,8 @@ class PreparedQuery(NamedTuple):
     keywords: Keywords
     for_prompt: bool
     """Whether a model is about to act on it. The user's standing wishes then count, even if it is not about them."""
+    zone: tzinfo = UTC
+    """The user's time zone, in which the days of the query and of the rows are counted."""
 
 
 # The rows' side: the signals that do not depend on the query.
@@ -319,10 +333,10 @@ class _PoolMatch:
         return signals
 
     def _date_signals(self) -> Signals:
-        periods, usual_days = self._query.parsed.periods, self._baseline.days
+        periods, usual_days = self._query.parsed.periods, local_days(self._baseline.table, self._query.zone)
         # The fewer rows fall in the period, the more a matching date counts. Adding 0.5 keeps the share above zero.
         share_in_period = (_nearness(usual_days, periods).sum() + 0.5) / (len(usual_days) + 0.5)
-        days = (self._pool.table["valid_from"] // DAY).astype(np.float32)
+        days = local_days(self._pool.table, self._query.zone)
         nearness = _nearness(days, periods)
         return {
             "date": nearness * -np.log(share_in_period),

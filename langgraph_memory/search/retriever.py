@@ -25,6 +25,7 @@ from langgraph_memory.search.working_sets import RamCandidates, WorkingSets
 from langgraph_memory.storage.candidates import RowConditions, newest_facts
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import Row, Space, Vectors
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.support import clock
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ class Retriever:
         index: Index,
         embed_query: Callable[[str], Vectors | None],
         *,
+        zones: UserZones,
         ram_bytes: int,
         stop_words: Sequence[str] = (),
         reranker: BaseDocumentCompressor | None = None,
@@ -60,6 +62,7 @@ class Retriever:
         self._ledger = ledger
         self._index = index
         self._embed_query = embed_query
+        self._zones = zones
         self._reranker = reranker
         self._stop_words = [fold(word) for word in stop_words if word.strip()]
         self._working_sets = WorkingSets(ledger, ram_bytes)
@@ -72,12 +75,14 @@ class Retriever:
         limit: int = 10,
         kinds: Collection[str] | None = None,
         where: Callable[[Row], bool] | None = None,
-        as_of: int | None = None,
+        as_of: clock.Bound | None = None,
+        since: clock.Bound | None = None,
+        until: clock.Bound | None = None,
         min_score: float | None = None,
         explain: bool = False,
     ) -> list[Hit]:
         """The best `limit` memories, however poorly they match. A hit's span is its best passage."""
-        visibility = Visibility(clock.now(), reach.scope.visible_subscopes, kinds, as_of, where)
+        visibility = Visibility(clock.now(), reach.scope.visible_subscopes, kinds, as_of, where, since, until)
         ranking = self.rank(reach, query, visibility, limit) if limit else None
         if ranking is None:
             return []
@@ -167,18 +172,21 @@ class Retriever:
         embed: Callable[[str], Vectors | None] | None = None,
     ) -> Ranking | None:
         """Rank at least `count` candidates of each space together. The result is `None` if no row is visible."""
-        sources = [self._source(space) for space in self._ledger.spaces(reach.spaces) if space.size]
+        spaces = self._ledger.spaces(reach.spaces)
+        sources = [self._source(space) for space in spaces if space.size]
         if not sources:
             return None
         vector = (embed or self._embed_query)(text) if text.strip() else None
         baseline = self._baseline(sources, vector)
-        parsed = Query.parse(text, visibility.now, self._stop_words)
+        zone = self._zones.of(reach, spaces)
+        local_now = visibility.now + clock.offset_at(visibility.now, zone) * clock.SECOND
+        parsed = Query.parse(text, local_now, self._stop_words)
         passages = sum(source.space.size for source in sources)
         keywords = Keywords.weigh(parsed, passages, partial(_total_frequencies, sources))
-        query = PreparedQuery(parsed, vector, keywords, for_prompt)
+        query = PreparedQuery(parsed, vector, keywords, for_prompt, zone)
 
         personal = for_prompt or parsed.asks_identity
-        request = CandidateRequest(count, vector, keywords.weights, parsed.periods, personal)
+        request = CandidateRequest(count, vector, keywords.weights, parsed.periods, personal, zone)
         pools = {}
         for source in sources:
             pool = source.candidates(visibility, request)

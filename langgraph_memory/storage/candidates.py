@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from sqlalchemy import BindParameter, Select, bindparam, or_, select
 
 from langgraph_memory.records import FACTS
-from langgraph_memory.storage.ledger import Condition, Ledger, Reader, batches
+from langgraph_memory.storage.ledger import Condition, Ledger, Reader, batches, bound_for_row, dated_between
 from langgraph_memory.storage.postings import UNSEALED
 from langgraph_memory.storage.rows import POSTING, Part, Row, Slice, Space
 from langgraph_memory.storage.schema import passages, postings, records
+from langgraph_memory.support.clock import Bound
 
 LINKABLE = ("relation", "lesson")
 """The forms that can come along with a good hit that they are linked to."""
@@ -28,8 +29,10 @@ class RowConditions(NamedTuple):
     subscopes: Collection[str] | None
     """`None` allows every subscope, and plain store items too."""
     kinds: Collection[str] | None = None
-    as_of: int | None = None
+    as_of: Bound | None = None
     """If set, a row must have been true at this time. Otherwise it must be current."""
+    since: Bound | None = None
+    until: Bound | None = None
 
 
 _IDS: BindParameter[Any] = bindparam("ids", expanding=True)
@@ -159,8 +162,9 @@ def _to_sql(conditions: RowConditions) -> list[Condition]:
         clauses.append(is_current)
     else:
         clauses.append(column.state != "forgotten")
-        clauses.append(column.valid_from <= conditions.as_of)
-        clauses.append(or_(is_current, column.valid_to > conditions.as_of))
+        clauses.append(column.valid_from <= bound_for_row(conditions.as_of))
+        clauses.append(or_(is_current, column.valid_to > bound_for_row(conditions.as_of)))
+    clauses += dated_between(conditions.since, conditions.until)
     if conditions.subscopes is not None:
         clauses.append(column.subscope.in_(conditions.subscopes))
         clauses.append(column.kind.is_not(None) if conditions.kinds is None else column.kind.in_(conditions.kinds))

@@ -94,7 +94,7 @@ def _move_to_new_space(transaction: Transaction, old: Space, unfinished_jobs: Co
     execute(update(passages).where(moved, passages.c.stage == INDEXED).values(stage=UNINDEXED))
     execute(update(jobs).where(unfinished_jobs).values(space_id=new.id, generation=jobs.c.generation + 1, since=0))
     size = execute(select(func.count()).where(moved)).scalar_one()
-    transaction.set_space(new.id, size=size, unsealed=size)
+    transaction.set_space(new.id, size=size, unsealed=size, timezone=old.timezone)
     transaction.enqueue("index", new.id)
 
 

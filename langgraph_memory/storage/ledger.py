@@ -10,15 +10,18 @@ from typing import Any, TypeVar
 
 from langchain_core.utils.iter import batch_iterate
 from sqlalchemy import (
+    BigInteger,
     ColumnElement,
     Connection,
     Executable,
     Select,
     and_,
     bindparam,
+    cast,
     delete,
     func,
     insert,
+    literal,
     or_,
     select,
     update,
@@ -84,7 +87,7 @@ _RAISE_VERSION_BY_ID = _RAISE_VERSION.where(spaces.c.id == bindparam("space"))
 _RAISE_VERSION_BY_PATH = _RAISE_VERSION.where(spaces.c.path == bindparam("at"))
 _UPDATE_SPACE = update(spaces).where(spaces.c.id == bindparam("space"))
 _NEW_SPACE = {"version": 1, "reset": 0, "retracted": 0, "size": 0, "sealed": 0, "unsealed": 0, "dedicated": False}
-_SPACE_COUNTERS = ("reset", "retracted", "size", "sealed", "unsealed", "dedicated")
+_SPACE_VALUES = ("reset", "retracted", "size", "sealed", "unsealed", "dedicated", "timezone")
 
 _INSERT_RECORDS = insert(records)
 _INSERT_PASSAGES = insert(passages)
@@ -117,6 +120,25 @@ def under(column: ColumnElement[str], path: str) -> Condition:
 def is_live(now: int) -> Condition:
     """The condition that a row is current and has not expired."""
     return and_(records.c.state == "current", or_(records.c.expires_at.is_(None), records.c.expires_at > now))
+
+
+def bound_for_row(bound: clock.Bound) -> ColumnElement[int]:
+    """The time at which a bound falls for each row. A day begins and ends by the row's own offset, if it has one."""
+    stamp = literal(bound.stamp, BigInteger)
+    if bound.local is None:
+        return stamp
+    offset = cast(records.c.utc_offset, BigInteger) * clock.SECOND
+    return func.coalesce(literal(bound.local, BigInteger) - offset, stamp)
+
+
+def dated_between(since: clock.Bound | None, until: clock.Bound | None) -> list[Condition]:
+    """The conditions that a row is dated within a period, which includes its ends and may be open at either."""
+    conditions = []
+    if since:
+        conditions.append(records.c.valid_from >= bound_for_row(since))
+    if until:
+        conditions.append(records.c.valid_from <= bound_for_row(until))
+    return conditions
 
 
 class Reader(ABC):
@@ -304,6 +326,11 @@ class Transaction(Reader):
         self._opened[space_id] = space
         self._changed[space_id] = space
 
+    def set_timezone(self, space_id: int, name: str | None) -> None:
+        """Make a zone, if one is named, the last known one of an opened space. It is written with the counters."""
+        if name and name != self._opened[space_id].timezone:
+            self.set_space(space_id, timezone=name)
+
     def drop_space(self, space_id: int) -> None:
         """Delete an opened space. The caller deletes or moves its rows."""
         self.connection.execute(delete(spaces).where(spaces.c.id == space_id))
@@ -414,5 +441,5 @@ class Transaction(Reader):
         for space in self._changed.values():
             if space.unsealed >= postings.SEAL_AFTER:
                 space = space._replace(sealed=postings.seal(self.connection, space), unsealed=0)
-            counters = {name: getattr(space, name) for name in _SPACE_COUNTERS}
-            self.connection.execute(_UPDATE_SPACE, {"space": space.id, **counters})
+            values = {name: getattr(space, name) for name in _SPACE_VALUES}
+            self.connection.execute(_UPDATE_SPACE, {"space": space.id, **values})

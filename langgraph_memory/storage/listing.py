@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from sqlalchemy import bindparam, or_, select, true
 
 from langgraph_memory.scopes import Scope
-from langgraph_memory.storage.ledger import Condition, Ledger, Reader, batches, is_live, under
+from langgraph_memory.storage.ledger import Condition, Ledger, Reader, batches, dated_between, is_live, under
 from langgraph_memory.storage.rows import Row, Space
 from langgraph_memory.storage.schema import records, spaces
 from langgraph_memory.support import clock
@@ -28,6 +28,8 @@ def memories_of(
     kinds: Collection[str],
     forms: Collection[str] | None,
     nested: bool,
+    since: clock.Bound | None,
+    until: clock.Bound | None,
     offset: int,
     page: int,
 ) -> Iterator[Row]:
@@ -36,6 +38,7 @@ def memories_of(
     if space is None:
         return iter(())
     where = [records.c.space_id == space.id, records.c.kind.in_(kinds), is_live(clock.now())]
+    where += dated_between(since, until)
     # Adding '' to a column stops SQLite from choosing that column's index; the date index is faster here.
     if nested:
         where.append(under(records.c.namespace + "", scope.path))

@@ -7,6 +7,7 @@ import os
 from base64 import b32encode
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import tzinfo
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, cast
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 
 from langgraph_memory.records import Event, Form, Record
 from langgraph_memory.scopes import Kind, Scope, parse_namespace
-from langgraph_memory.support.clock import to_datetime
+from langgraph_memory.support.clock import SECOND, day_of, offset_at, to_date, to_datetime
 
 State = Literal["current", "superseded", "forgotten"]
 Vectors = NDArray[np.float32]
@@ -49,6 +50,8 @@ POSTING = np.dtype([("passage", "<i8"), ("count", "<u2"), ("length", "<u2")])
 TERM = np.dtype("<i4")
 _MAX_TITLE_LENGTH = 80
 _ID_BYTES = 10
+_MOST_AHEAD = 14 * 3600 * SECOND
+"""No zone's clocks are further ahead of UTC than this."""
 
 
 class Space(NamedTuple):
@@ -71,7 +74,7 @@ class Space(NamedTuple):
     dedicated: bool
     """Whether the space has a Chroma collection to itself."""
     timezone: str | None = None
-    """The last known time zone of the space's user."""
+    """The last known time zone of the space's user: an IANA name, or a fixed offset such as "UTC+09:00"."""
 
 
 class Row(NamedTuple):
@@ -144,12 +147,31 @@ class Row(NamedTuple):
     def live(self, now: int) -> bool:
         return self.state == "current" and not self.expired(now)
 
+    def day(self, zone: tzinfo) -> int:
+        """The day on which it was said or became true: by its own offset, or else in the user's zone."""
+        return day_of(self.valid_from, zone, self.utc_offset)
+
+    def said_in(self, zone: tzinfo | None) -> "Row":
+        """The row with the offset of its speaker's zone, if known, so that it keeps its day when they travel."""
+        return self._replace(utc_offset=offset_at(self.valid_from, zone)) if zone else self
+
+    def precedes(self, at: int, now: int) -> bool:
+        """Whether it was said before the time `at`.
+
+        A row may be dated ahead, as by a local time that was read as UTC. It was still said before it was stored. If
+        `at` lies ahead too, both come from the same clock, and are compared as they are.
+        """
+        if self.valid_from <= at or at > now:
+            return self.valid_from < at
+        is_stored_time_ahead = self.updated_at > now  # An import takes this time from its source too.
+        return at >= (now - _MOST_AHEAD if is_stored_time_ahead else self.updated_at)
+
     def is_tool_output_outside(self, thread_id: str | None) -> bool:
         """What a tool returned was true at the time, so a model is shown it only in the thread that called the tool."""
         return self.role == "tool" and self.thread_id != thread_id
 
     def record(
-        self, score: float | None = None, excerpt: str | None = None, why: dict[str, float] | None = None
+        self, zone: tzinfo, score: float | None = None, excerpt: str | None = None, why: dict[str, float] | None = None
     ) -> Record:
         """Convert the row to the record that the public API returns."""
         return Record(
@@ -173,6 +195,7 @@ class Row(NamedTuple):
             score,
             excerpt,
             why,
+            to_date(self.day(zone)),
         )
 
 

@@ -26,6 +26,7 @@ _STORED_KEYS = {
     "summary": "summary",
     "plans": "plans",
     "notices": "notices",
+    "days": "days",
     "refused_ids": "refused",
     "inherited": "inherited",
     "injected": "injected",
@@ -64,6 +65,8 @@ class ThreadState(NamedTuple):
     """For each message that a plan was appended to, the revision of that plan."""
     notices: Mapping[str, str] = {}
     """For each message that may have asked to forget something, what came of that."""
+    days: Mapping[str, int] = {}
+    """In a graph without `recall`: the key of the user's first message on each day, with that day."""
     refused_ids: Sequence[str] = ()
     """Messages that a run wrote into the thread before it was refused, for having another user or none."""
     inherited: Sequence[str] = ()

@@ -141,6 +141,7 @@ class DataStoreRecall:
             text=_excerpt(row.text[:_CHARACTERS_SEARCHED_FOR_EXCERPT], query),
             metadata=orjson.dumps({"title": title if isinstance(title, str) else "Agent Search"}).decode(),
             valid_from=row.valid_from,
+            utc_offset=row.utc_offset,
         )
 
     def _may_show(self, data: dict[str, Any], scopes: dict[str, Scope]) -> bool:

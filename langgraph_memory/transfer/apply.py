@@ -93,6 +93,8 @@ def _new_revisions(drafts: Sequence[Draft], stored: Row, now: int) -> list[Draft
         changes = _address_of(stored)
         changes["origin"] = row.origin or stored.origin
         changes["valid_from"] = _valid_from(row, stored, now)
+        if changes["valid_from"] != row.valid_from:  # An offset belongs to the time that it came with.
+            changes["utc_offset"] = stored.utc_offset if changes["valid_from"] == stored.valid_from else None
         if row.state == "forgotten" or row.revision < newest.row.revision:
             # The row is saved as current. The next revision then supersedes it, or `apply_plan` forgets it.
             changes |= {"state": "current", "ended_at": None, "end_cause": None}

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import datetime, time, timezone
+from datetime import datetime, timezone
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +18,7 @@ from langgraph_memory.scopes import KINDS
 from langgraph_memory.storage.rows import stable_id
 from langgraph_memory.support.limits import MAX_ID, check_text, to_json
 from langgraph_memory.transfer import flat
-from langgraph_memory.transfer.dates import DateParser, stamp_of
+from langgraph_memory.transfer.dates import DateParser, is_bare_day, stamp_of
 from langgraph_memory.transfer.entries import (
     SOURCE_ID,
     Entry,
@@ -149,6 +149,7 @@ class ColumnMapper:
             metadata,
             kind=self._options.kind or (kind if kind in KINDS else "semantic"),
             created=stamps.get("created_at"),
+            utc_offset=self._dates.offset(fields["created_at"]) if "created_at" in stamps else None,
             updated=stamps.get("updated_at"),
             expires_at=stamps.get("expires_at"),
             author=check_text("The author", author, MAX_ID) if isinstance(author, str) else None,
@@ -236,8 +237,7 @@ def _metadata_from_fields(fields: Mapping[str, Any], columns: Mapping[str, str])
 
 def _date_as_metadata(written: Any, moment: datetime) -> str:
     """A day stays a day, and a time is given in UTC, so that filters can compare them as text."""
-    is_day = moment.time() == time() and ":" not in str(written)
-    return moment.date().isoformat() if is_day else moment.astimezone(timezone.utc).isoformat()
+    return moment.date().isoformat() if is_bare_day(written, moment) else moment.astimezone(timezone.utc).isoformat()
 
 
 def _has_value(value: Any) -> bool:

@@ -3,14 +3,15 @@
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import datetime, time, timedelta, timezone, tzinfo
 from typing import Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
 from langgraph_memory.errors import UsageError
 from langgraph_memory.support import clock
+from langgraph_memory.support.zones import check_timezone
 from langgraph_memory.transfer.options import DateOrder, Options
 
 _MONTHS = 12
@@ -46,14 +47,18 @@ class DateParser:
         self._order = options.date_order
         if self._order not in (None, "dmy", "mdy", "ymd"):
             raise UsageError(f"date_order is dmy, mdy or ymd, not {self._order!r}.")
-        try:
-            self._zone: tzinfo = ZoneInfo(options.timezone) if options.timezone else timezone.utc
-        except (ZoneInfoNotFoundError, ValueError, OSError) as error:
-            raise UsageError(f"{options.timezone!r} is not a time zone. Use a name such as Asia/Tokyo.") from error
+        self._zone: tzinfo = ZoneInfo(check_timezone(options.timezone)) if options.timezone else timezone.utc
 
     def stamp(self, value: Any) -> int | None:
         """Read a value as a time of the ledger. An empty value gives `None`."""
         return None if value in (None, "") else stamp_of(self.read(value))
+
+    def offset(self, value: Any) -> int | None:
+        """The `utc_offset` by which a value keeps the day that it was written with. A time in UTC has none."""
+        if value in (None, ""):
+            return None
+        moment = self.read(value)
+        return clock.own_offset(moment) or (0 if is_bare_day(value, moment) else None)
 
     def read(self, value: Any) -> datetime:
         """Read a value as a time with a zone."""
@@ -95,12 +100,23 @@ class DateParser:
         return datetime(year, int(parts["m"]), int(parts["d"])).date().isoformat()
 
 
+def is_bare_day(written: Any, moment: datetime) -> bool:
+    """Whether a value that was read as `moment` names a day, and no time."""
+    return moment.time() == time() and ":" not in str(written)
+
+
 def stamp_of(moment: datetime) -> int:
     return clock.span(moment - _UNIX_EPOCH)
 
 
 def iso(stamp: int | None) -> str | None:
     return None if stamp is None else clock.to_datetime(stamp).isoformat()
+
+
+def local_iso(stamp: int, utc_offset: int | None) -> str:
+    """Write a time so that `DateParser.offset` gives its offset back. A bare date stays one."""
+    moment = clock.to_local(clock.to_datetime(stamp), timezone(timedelta(seconds=utc_offset or 0)))
+    return moment.date().isoformat() if utc_offset == 0 and moment.time() == time() else moment.isoformat()
 
 
 def _evident_order(first: int, second: int, separator: str) -> DateOrder | None:

@@ -9,7 +9,7 @@ from langgraph_memory.records import FORMS, MESSAGE
 from langgraph_memory.scopes import KINDS, check_kind
 from langgraph_memory.storage.rows import WAITING, Row
 from langgraph_memory.support.limits import MAX_ID, MAX_PATH, check_choice, check_text
-from langgraph_memory.transfer.dates import DateParser, iso
+from langgraph_memory.transfer.dates import DateParser, iso, local_iso
 from langgraph_memory.transfer.entries import Entry, Owner, as_object, imported_row, non_empty, owner_of
 
 _TIMES = ("created_at", "updated_at", "expires_at")
@@ -30,6 +30,7 @@ def to_fields(row: Row, can_be_field: Callable[[str, Any], bool]) -> dict[str, A
             fields[name] = metadata.pop(name)
     fields |= {"kind": row.kind, "form": row.form}
     fields |= {name: iso(getattr(row, name)) for name in _TIMES}
+    fields["created_at"] = local_iso(row.created_at, row.utc_offset)
     fields |= row.scope.ids()
     fields |= {name: getattr(row, attribute) for name, attribute in _ROW_ATTRIBUTES.items()}
     if metadata:
@@ -67,6 +68,7 @@ def from_fields(fields: Mapping[str, Any], dates: DateParser) -> Entry:
         metadata | as_object("metadata", fields.get("metadata")),
         kind=check_kind(fields.get("kind")),
         created=dates.stamp(fields.get("created_at")),
+        utc_offset=dates.offset(fields.get("created_at")),
         updated=dates.stamp(fields.get("updated_at")),
         expires_at=dates.stamp(fields.get("expires_at")),
         form=check_choice("form", fields["form"], FORMS),

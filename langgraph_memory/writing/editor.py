@@ -13,6 +13,7 @@ from langgraph_memory.search.probes import Probe
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.links import copies_of, forgotten_rows
 from langgraph_memory.storage.rows import Row, plan_id
+from langgraph_memory.storage.zones import known_zone
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_PATH, check_text
 from langgraph_memory.writing.sharing import shared_copy, sharing_target
@@ -85,11 +86,11 @@ class Editor:
         return self._ledger.revisions(row.space_id, [row.id])
 
     def add(self, reach: Reach, row: Row) -> Row:
-        return self._save(reach, row)
+        return self._save_as_of_now(reach, row)
 
     def revise(self, reach: Reach, row: Row, text: str, **columns: Any) -> Row:
         """Save the next revision of a memory. Messages that say the old text are marked as outdated."""
-        return self._save(reach, revised(row, text, **columns), based_on=row)
+        return self._save_as_of_now(reach, revised(row, text, **columns), based_on=row)
 
     def set_plan(self, reach: Reach, text: str) -> Row | None:
         """Set the plan of the caller's thread. An empty text ends the plan."""
@@ -169,6 +170,12 @@ class Editor:
                     if is_restorable(row) and not row.expired(now) and self._original_if_copy(reach, row):
                         restorable.append(row)
         return sorted(restorable, key=lambda row: (-(row.ended_at or 0), row.pk))
+
+    def _save_as_of_now(self, reach: Reach, row: Row, **options: Any) -> Row:
+        """Save what the caller says at this moment, in the zone that they name."""
+        is_own = row.scope.space == reach.scope.space
+        timezone = reach.timezone if is_own else None  # A team has no zone.
+        return self._save(reach, row.said_in(known_zone(reach, ())), timezone=timezone, **options)
 
     def _save(self, reach: Reach, row: Row, **options: Any) -> Row:
         return self._writer.commit(actor_of(reach), self._writer.prepare([row], embed=True), **options)[0]

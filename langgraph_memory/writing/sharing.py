@@ -40,6 +40,7 @@ def shared_copy(row: Row, target: Scope) -> Row:
         created_at=row.created_at,
         updated_at=clock.now(),
         valid_from=row.valid_from,
+        utc_offset=row.utc_offset,
         expires_at=row.expires_at,
         cause="share",
     )

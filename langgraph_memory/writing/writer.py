@@ -61,6 +61,8 @@ def revised(row: Row, text: str, *, cause: str, at: int | None = None, **columns
     """Build the next revision of a memory, which is true from `at` or from now."""
     now = clock.now()
     changes = {"valid_from": now if at is None else at, "valid_to": None, "sources": "[]", "value": None, **columns}
+    if at is None:  # The old revision's offset belongs to the old revision's time.
+        changes.setdefault("utc_offset", None)
     text = check_text("The memory's text", text)
     return row._replace(text=text, cause=cause, updated_at=now, pending=None, **changes)
 
@@ -108,7 +110,8 @@ def _spare_id(row: Row) -> str:
 
 def mark_outdated(transaction: Transaction, echoes: Sequence[Row], at: int) -> None:
     """Flag the earlier messages and summaries among the echoes of a memory that stopped being true `at` a time."""
-    stale = [row for row in echoes if row.form in (MESSAGE, "summary") and row.valid_to is None and row.valid_from < at]
+    unflagged = [row for row in echoes if row.form in (MESSAGE, "summary") and row.valid_to is None]
+    stale = [row for row in unflagged if row.precedes(at, transaction.now)]
     if stale:
         transaction.amend(stale[0].space_id, [row.pk for row in stale], valid_to=at)
 
@@ -143,6 +146,7 @@ class Writer:
         delete: Sequence[Row] = (),
         based_on: Row | None = None,
         action: str = "write",
+        timezone: str | None = None,
     ) -> list[Row]:
         """Apply one change in one transaction, and return the saved rows.
 
@@ -150,13 +154,17 @@ class Writer:
             actor: Who the audit log names, with `action`.
             delete: Memories to forget, and plain store items to remove.
             based_on: The memory that the drafts were made from. If it has gone meanwhile, nothing is written.
+            timezone: Becomes the last known zone of the user whose memories the drafts are.
         """
         with self._ledger.write(actor) as transaction:
             if based_on is not None:
                 _check_still_live(transaction, based_on)
             for space_id, rows in sorted(group_by_space(delete).items()):
                 _delete(transaction, space_id, rows)
-            return self.save(transaction, drafts, action=action)
+            saved = self.save(transaction, drafts, action=action)
+            for row in saved:
+                transaction.set_timezone(row.space_id, timezone)
+            return saved
 
     def save(self, transaction: Transaction, drafts: Sequence[Draft], *, action: str = "write") -> list[Row]:
         """Write each draft under its namespace and key. If two drafts have the same ones, the last counts."""

@@ -10,7 +10,7 @@ from langgraph_memory.cli import main
 
 PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
 HEADING = "\n## Reference\n"
-SHARED = re.compile(r"^  (--(path|user|tenant|agent|json)|-h,) .*\n", re.MULTILINE)
+SHARED = re.compile(r"^  (--(path|user|tenant|agent|json)|-h,|--timezone ZONE +The) .*\n", re.MULTILINE)
 
 
 def help_of(*command):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import time
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,14 @@ def test_its_keywords_and_validity_still_work(opened):
         assert text in best.text and any("keywords" in signal for signal in best.why)
     assert user.search("lives", kinds="factual", as_of="2025-06-01")[0].text == "Lives in Osaka"
     assert not any("85000" in record.text for record in user.search("salary", limit=100))
+
+
+def test_its_bare_dates_keep_their_days(opened):
+    """They were stored as midnight in UTC, which in Los Angeles is the day before."""
+    records = opened.for_user(**USER, timezone="America/Los_Angeles").list(nested=True)
+    bare = [record for record in records if record.valid_from.time() == time()]
+    assert bare
+    assert [record.day for record in bare] == [record.valid_from.date() for record in bare]
 
 
 def test_its_thread_goes_on_for_its_owner_only(opened):

@@ -193,6 +193,15 @@ def test_stdout_is_only_protocol(memory):
     assert errors.startswith(b"Warning: ")
 
 
+def test_search_has_the_users_days(memory):
+    """A hit's date, `since` and `until` are in the user's zone."""
+    ana = memory.for_user("ana", timezone="Asia/Tokyo")
+    ana.add_messages([{"role": "user", "content": "Fed the hive", "created_at": "2026-05-11T23:00Z"}], thread_id="t")
+    assert [hit["date"] for hit in hits(ana, "hive", since="2026-05-12")] == ["2026-05-12"]
+    assert hits(ana, "hive", until="2026-05-11") == []
+    assert "is not a time" in call(ana, "search", query="hive", since="May").content[0].text
+
+
 def test_a_threads_tool_output_is_no_hit(memory):
     ana = memory.for_user("ana")
     ana.add_messages([("user", "Check the hive"), ("tool", "The hive is in stock")], thread_id="t")

@@ -17,6 +17,7 @@ from langgraph_memory.scopes import Reach
 from langgraph_memory.search.retriever import Retriever
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import unpack_vectors
+from langgraph_memory.storage.zones import UserZones
 
 
 class Cached(Embeddings):
@@ -135,7 +136,13 @@ def open_retriever(memory):
         return vector / np.linalg.norm(vector)
 
     with open_ledger(memory) as ledger:
-        yield Retriever(ledger, ExactIndex(ledger), embed_query, ram_bytes=memory.settings.ram_mb * 2**20)
+        yield Retriever(
+            ledger,
+            ExactIndex(ledger),
+            embed_query,
+            zones=UserZones(ledger, "UTC"),
+            ram_bytes=memory.settings.ram_mb * 2**20,
+        )
 
 
 def recall_with(retriever, user, query, *, budget=1000, **options):

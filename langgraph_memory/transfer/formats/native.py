@@ -35,6 +35,7 @@ _COPIED_FIELDS = (
     "ttl",
     "cause",
     "end_cause",
+    "utc_offset",
 )
 _Label = Annotated[str, Field(min_length=1, max_length=MAX_PATH, pattern=r"^[^\x00]*$")]
 _Number = Annotated[int, Field(ge=1, lt=2**31)]
@@ -62,6 +63,7 @@ class _Revision(BaseModel):
     created_at: datetime
     updated_at: datetime
     valid_from: datetime
+    utc_offset: Annotated[int, Field(gt=-86_400, lt=86_400)] | None = None
     valid_to: datetime | None = None
     expires_at: datetime | None = None
     ended_at: datetime | None = None

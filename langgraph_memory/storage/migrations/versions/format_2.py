@@ -1,16 +1,21 @@
 """Format 2 adds time zones, and the dates that a text speaks of."""
 
 from alembic import op
-from sqlalchemy import Column, Integer, Text, text
+from sqlalchemy import BigInteger, Column, Integer, Text, column, table, text
 
 revision = "2"
 down_revision = "1"
+
+_DAY = 86_400_000_000
 
 
 def upgrade() -> None:
     schema = op.get_context().version_table_schema
     op.add_column("spaces", Column("timezone", Text), schema=schema)
     op.add_column("records", Column("utc_offset", Integer), schema=schema)
+    # Format 1 stored a bare date as midnight in UTC. Without an offset of 0, it would be a day early in the Americas.
+    records = table("records", column("valid_from", BigInteger), column("utc_offset", Integer), schema=schema)
+    op.execute(records.update().where(records.c.valid_from % _DAY == 0).values(utc_offset=0))
     op.add_column("records", Column("dates", Text), schema=schema)
     op.add_column("records", Column("last_date", Integer), schema=schema)
     is_dated = text("last_date IS NOT NULL")
