@@ -298,6 +298,7 @@ class Memory(Closeable):
 
     def retry(self) -> int:
         """Make failed and parked jobs due again, and return how many. `flush()` waits for them."""
+        self._vectorizer.reset_quota()
         return self._ledger.jobs.retry()
 
     def consolidate(self, scope: Scope | None = None) -> int:

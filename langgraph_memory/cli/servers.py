@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import sys
 from contextlib import ExitStack
@@ -14,6 +13,7 @@ import click
 from langgraph_memory.cli.options import Target, member_options
 from langgraph_memory.cli.output import say, say_json
 from langgraph_memory.errors import MissingExtraError
+from langgraph_memory.mcp.environment import drop_empty_variables, variables_to_pass
 
 if TYPE_CHECKING:
     from langgraph_memory.handle import Handle
@@ -35,12 +35,6 @@ def _client_entry(target: Target, prefix: str) -> dict[str, Any]:
     ]
     flags = [f"--{name}={value}" for name, value in options if value]
     return {"command": command, "args": [*args, "mcp", *flags]}
-
-
-def _variables_to_pass() -> list[str]:
-    """Name the API keys that the server may need, and this shell's settings that are not among its arguments."""
-    settings = {name for name in os.environ if name.startswith("LANGGRAPH_MEMORY_") or name == "CHROMA_API_KEY"}
-    return ["GEMINI_API_KEY", "GOOGLE_API_KEY", *sorted(settings - {"LANGGRAPH_MEMORY_PATH", "LANGGRAPH_MEMORY_USER"})]
 
 
 @click.command("mcp")
@@ -66,10 +60,11 @@ def mcp_command(target: Target, prefix: str, add_to_gemini: bool, as_json: bool)
         from langgraph_memory.mcp.gemini_settings import add_server
 
         file = Path(".gemini", "settings.json")
-        add_server(file, name, _client_entry(target, prefix), _variables_to_pass())
+        add_server(file, name, _client_entry(target, prefix), variables_to_pass())
         if not as_json:
             say(f"Added {name} to {file}. Check it with: gemini mcp list")
     elif not as_json:
+        drop_empty_variables()
         with ExitStack() as stack:
 
             def open_handle() -> Handle:

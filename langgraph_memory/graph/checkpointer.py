@@ -151,7 +151,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """Delete these threads' history but keep their latest state. With `strategy="delete"`, delete both."""
-        if strategy == "delete":
+        if strategy in ("delete", "delete_all"):  # The LangGraph server passes the second name.
             self._database.delete_threads(_text_ids(thread_ids))
         elif strategy == "keep_latest":
             for thread_id in _text_ids(thread_ids):

@@ -42,7 +42,7 @@ from langgraph_memory.models.messages import (
     surround,
     usage_of,
 )
-from langgraph_memory.models.providers import call_options
+from langgraph_memory.models.providers import call_options, shortest_cached_prompt
 from langgraph_memory.prompt import grounding
 from langgraph_memory.prompt.recall import Embed, Recalled, Recaller
 from langgraph_memory.prompt.references import references_to
@@ -234,6 +234,7 @@ class TurnRunner:
         """Fit the thread, or other `messages` in its place, into the prompt. What leaves the prompt is stored."""
         outcome = step.turn.outcome and step.turn.outcome.value
         limit = self._settings.context_limit
+        recipient = recipient._replace(shortest_cached=shortest_cached_prompt(self._settings.model))
         fit = partial(fit_window, outcome=outcome, before_recall=before_recall, recipient=recipient)
         view = step.view if messages is None else step.view.with_messages(messages)
         window = fit(view, system, limit)

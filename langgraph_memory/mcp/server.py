@@ -39,6 +39,17 @@ def server_name(prefix: str) -> str:
     return f"{prefix.replace('_', '-')}-langgraph-memory".replace("--", "-").lstrip("-")
 
 
+class _Server(MCPServer[None]):
+    """Reads `null` as an argument that was left out. Some clients send it for each option that they do not use.
+
+    Declaring the options nullable would put `anyOf` into the schemas, which other clients refuse.
+    """
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], *rest: Any, **options: Any) -> Any:
+        given = {key: value for key, value in arguments.items() if value is not None}
+        return await super().call_tool(name, given, *rest, **options)
+
+
 class _LazyHandle:
     """Opens the store in the background, so that the handshake does not wait. If that fails, the next call retries."""
 
@@ -123,7 +134,7 @@ def build_server(open_handle: "Callable[[], Handle]", prefix: str = "") -> MCPSe
     """Build the server. `open_handle` is called off the event loop, until it succeeds once."""
     lazy_handle = _LazyHandle(open_handle)
     tool_prefix = f"{prefix}long_term_memory_"
-    server = MCPServer(
+    server = _Server(
         server_name(prefix),
         version=version("langgraph-memory"),
         instructions=f"The user's long-term memory and their teams' knowledge. Call {tool_prefix}search "

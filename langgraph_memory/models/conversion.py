@@ -24,7 +24,9 @@ _REVISIONS = {
     "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1": "1427fd652930e4ba29e8149678df786c240d8825",
 }
 """The built-in models are pinned. If one changed upstream, its new vectors would not fit those that are stored."""
-_FILES = ("config.json", "model.safetensors", "tokenizer.json", "sentence_bert_config.json", "1_Pooling/config.json")
+_POOLING = "1_Pooling/config.json"
+_SETTINGS_FILES = ("config.json", "modules.json", "sentence_bert_config.json", _POOLING)
+_LARGE_FILES = ("model.safetensors", "tokenizer.json")
 _TYPES = ("bert", "xlm-roberta", "modernbert")
 _ACTIVATIONS = ("gelu", "gelu_new", "relu", "silu")
 _MOST_TOKENS = 512
@@ -78,6 +80,26 @@ def _fetch(model: str, *files: str) -> Path:
     return Path(snapshot_download(repository, revision=revision or _REVISIONS.get(model), allow_patterns=list(files)))
 
 
+def _download(model: str) -> tuple[Path, dict[str, Any]]:
+    """Return the folder that has all of the model's files, and the model's config.
+
+    The settings come before the weights. Offline, a cache that has the weights therefore lacks a settings file only if
+    the model has none, and not because a download was cut short.
+    """
+    _check_architecture(model, json.loads((_fetch(model, *_SETTINGS_FILES) / "config.json").read_bytes()))
+    source = _fetch(model, *_SETTINGS_FILES, *_LARGE_FILES)
+    if _needs_pooling_file(model, source) and not (source / _POOLING).exists():
+        raise ModelError(f"The copy of {model} in {source} lacks {_POOLING}. Connect to huggingface.co to complete it.")
+    return source, _read_json(source / "config.json")
+
+
+def _needs_pooling_file(model: str, source: Path) -> bool:
+    """Another program may have cached only a part of a model. With a guess at its pooling, all vectors would be off."""
+    is_builtin_embedder = model in _REVISIONS and not model.startswith("cross-encoder/")
+    modules = source / "modules.json"
+    return is_builtin_embedder or (modules.exists() and f'"{Path(_POOLING).parent}"' in modules.read_text("utf-8"))
+
+
 def _read_json(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes()) if path.exists() else {}
 
@@ -86,14 +108,12 @@ def _convert(model: str, folder: Path) -> None:
     """Write the graph, the arrays around it, the tokenizer, and `about.json`, which says how to read the output."""
     from langgraph_memory.models.encoder_graph import build_bert, build_modernbert, quantize
 
-    config = _read_json(_fetch(model, "config.json") / "config.json")
-    _check_architecture(model, config)
-    source = _fetch(model, *_FILES)
+    source, config = _download(model)
     weights = _read_weights(source / "model.safetensors", config)
 
     stated_length = _read_json(source / "sentence_bert_config.json").get("max_seq_length")
     max_tokens = min(stated_length or config["max_position_embeddings"], _MOST_TOKENS)
-    first_token = _read_json(source / "1_Pooling/config.json").get("pooling_mode_cls_token", False)
+    first_token = _read_json(source / _POOLING).get("pooling_mode_cls_token", False)
     (folder / "about.json").write_text(json.dumps({"max_tokens": max_tokens, "first_token": first_token}), "utf-8")
     shutil.copyfile(source / "tokenizer.json", folder / "tokenizer.json")
 

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.utils.iter import batch_iterate
-from tenacity import Retrying
+from tenacity import Retrying, retry_if_exception
 
 from langgraph_memory.errors import ModelError, UsageError
 from langgraph_memory.models import gemini
-from langgraph_memory.models.failures import model_error
+from langgraph_memory.models.failures import exhausted_quota, model_error
 from langgraph_memory.support.forks import ForkAware, watch
 
 if TYPE_CHECKING:
     from google.genai import Client
 
-_TEXTS_PER_REQUEST = 100
+TEXTS_PER_REQUEST = 100
 _DIMENSIONS = range(128, 3072 + 1)
 _TASK_PREFIXES = {"RETRIEVAL_QUERY": "task: search result | query: ", "RETRIEVAL_DOCUMENT": "title: none | text: "}
 _OLDER_MODELS = ("gemini-embedding-001", "text-")
@@ -31,11 +31,17 @@ _QUERY_ATTEMPTS = 2
 _QUERY_RETRY_SECONDS = 1.0
 
 
+def _states_no_quota(error: BaseException) -> bool:
+    quota = exhausted_quota(error)
+    return quota is None or quota.limit is None
+
+
 class GeminiEmbeddings(Embeddings, ForkAware):
     """Gets one vector per text from the Gemini API or Vertex AI, whichever the environment names.
 
     A query gets `timeout` seconds and one quick retry, so that recall can soon fall back on keywords.
-    A batch of documents gets three times as long, and waits out a short rate limit.
+    A batch of documents gets three times as long, and waits out a short rate limit. A refusal that states a quota is
+    raised at once, so that the caller can keep within it.
     """
 
     def __init__(
@@ -58,7 +64,9 @@ class GeminiEmbeddings(Embeddings, ForkAware):
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         timeout = _TIMEOUTS_PER_DOCUMENT_BATCH * self.timeout
-        retrying = Retrying(**gemini.retry_policy(attempts=_DOCUMENT_ATTEMPTS, max_seconds=timeout))
+        policy = gemini.retry_policy(attempts=_DOCUMENT_ATTEMPTS, max_seconds=timeout)
+        policy["retry"] &= retry_if_exception(_states_no_quota)
+        retrying = Retrying(**policy)
         vectors = []
         for batch in batch_iterate(self._batch_size(), texts):
             vectors += self._embed(batch, "RETRIEVAL_DOCUMENT", timeout, retrying)
@@ -78,7 +86,7 @@ class GeminiEmbeddings(Embeddings, ForkAware):
         from google.genai.types import EmbeddingApiType
 
         sdk_can_batch = self._is_older_model or hasattr(EmbeddingApiType, "BATCH_EMBED_CONTENTS")
-        return 1 if gemini.uses_vertex() and not sdk_can_batch else _TEXTS_PER_REQUEST
+        return 1 if gemini.uses_vertex() and not sdk_can_batch else TEXTS_PER_REQUEST
 
     def _connect(self) -> Client:
         from google.genai import Client

@@ -67,6 +67,8 @@ class Recipient(NamedTuple):
     tools: Sequence[Any] = ()
     settings: Mapping[str, Any] = {}
     """The keyword arguments of the call."""
+    shortest_cached: int = 0
+    """The tokens that a compaction should leave, so that the provider still caches the prompt."""
 
     def has_tool(self, name: str) -> bool:
         return any(_tool_name(tool) == name for tool in self.tools)

@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_memory.models import gemini
 from langgraph_memory.models.messages import USABLE_SHARE, WHOLE_TOKENS, Recipient, as_parts
 
 logger = logging.getLogger(__name__)
@@ -16,6 +17,9 @@ _MAX_CACHE_MARKERS = 4
 _CACHING_ON_BEDROCK = ("anthropic.claude", "amazon.nova")
 _TOO_OLD_TO_CACHE = ("claude-v2", "claude-instant", "claude-3-haiku", "claude-3-sonnet", "claude-3-opus", "3-5-sonnet")
 """Bedrock refuses a request that asks one of these to cache."""
+_VERTEX_CACHE_MINIMUMS = {"gemini-3.8-flash": 6144}
+_ESTIMATE_MARGIN = 1.05
+"""Our count of tokens is an estimate, and a prompt that falls just short of the minimum is not cached at all."""
 _OLLAMA_DEFAULT_WINDOW = 4096
 _OLLAMA_WINDOW_STEP = 4096
 
@@ -24,6 +28,21 @@ def ollama_window(context_limit: int) -> int:
     """A `num_ctx` that holds a full thread, the largest tool result or paste that is sent whole, and the reply."""
     needed = int((context_limit + max(context_limit, WHOLE_TOKENS)) / USABLE_SHARE)
     return needed + -needed % _OLLAMA_WINDOW_STEP
+
+
+def shortest_cached_prompt(model: Any) -> int:
+    """The tokens that a prompt needs to be cached, or 0 if the provider asks for no more than the usual 4,096.
+
+    `model` is the setting: a model, a name or `None`. Recall compacts a thread before the call's own model is known.
+    """
+    if model is None or isinstance(model, str):
+        is_on_vertex = gemini.uses_vertex()
+        name = gemini.CHAT_MODEL if model in (None, "gemini") else model
+    else:
+        is_on_vertex = getattr(model, "vertexai", False)
+        name = str(getattr(model, "model", ""))
+    minimums = (tokens for known, tokens in _VERTEX_CACHE_MINIMUMS.items() if name.endswith(known))
+    return int(next(minimums, 0) * _ESTIMATE_MARGIN) if is_on_vertex else 0
 
 
 def call_options(recipient: Recipient, messages: Sequence[BaseMessage], tokens: int) -> dict[str, Any]:

@@ -1,10 +1,13 @@
 """Chooses what a thread that has outgrown its limits keeps whole, keeps in short, and leaves out."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 KEPT_SHARE = 0.55
-"""The share of a limit that a compaction leaves. At the default limit, Gemini can still cache a prefix that long."""
+"""The share of a limit that a compaction leaves. At the default limit, the Gemini API can still cache that much."""
+_MOST_KEPT_SHARE = 0.9
+"""A compaction may leave up to this share, if less would be too short for the provider to cache."""
 _RECENT_STEP_SHARE = 0.125
 """A step of the newest two turns counts as at most this share of the limit, so that it pushes no older turn out."""
 
@@ -32,6 +35,8 @@ class Limits(NamedTuple):
     """For the tool steps of the newest two turns together."""
     model: float
     """For all steps, in the model's own window."""
+    cacheable: int = 0
+    """The shortest prompt that the provider caches, where that is more than a compaction usually leaves."""
 
 
 class Compaction(NamedTuple):
@@ -83,8 +88,7 @@ class _Replay:
         uncounted = sum(map(self._uncounted, recent))
         limit = min(limits.context - limits.fixed + uncounted, limits.model)
         if self._total > limit or self._excess_of_recent(share=1) > 0:
-            target = limits.context * KEPT_SHARE - limits.fixed + uncounted
-            self._compact_older(min(target, limits.model * KEPT_SHARE))
+            self._compact_older(uncounted)
             if self._excess_of_recent(share=1) > 0:
                 self._compact_recent()
 
@@ -94,13 +98,26 @@ class _Replay:
         counted = min(self._tokens[index] - memories, int(self._limits.context * _RECENT_STEP_SHARE))
         return self._tokens[index] - counted
 
-    def _compact_older(self, target: float) -> None:
+    def _compact_older(self, uncounted: int) -> None:
         """Shorten what is large in the turns before the newest two, and then leave out the oldest of them."""
         for index in self.kept:
             if index < self._previous_question:
                 self._shorten(index)
-        while self.kept[0] < self._previous_question and self._total > target:
+        while self.kept[0] < self._previous_question and self._exceeds(KEPT_SHARE, uncounted):
+            if self._cache_needs_first_turn() and not self._exceeds(_MOST_KEPT_SHARE, uncounted):
+                return
             self._drop_first_turn()
+
+    def _exceeds(self, share: float, uncounted: int) -> bool:
+        limits = self._limits
+        return self._total > min(limits.context * share - limits.fixed + uncounted, limits.model * share)
+
+    def _cache_needs_first_turn(self) -> bool:
+        """Whether the prompt would be too short to cache without its first turn."""
+        if not self._limits.cacheable:
+            return False
+        later = dropwhile(lambda index: not self._sizes[index].begins_turn, self.kept[1:])
+        return self._limits.fixed + sum(self._tokens[index] for index in later) < self._limits.cacheable
 
     def _compact_recent(self) -> None:
         """Shorten the earlier tool steps of the newest two turns, and then leave out the oldest of them."""

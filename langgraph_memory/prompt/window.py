@@ -298,6 +298,7 @@ class _WindowFitter:
             fixed=self._summary.tokens + min(system, int(self._limit * _SYSTEM_SHARE)),
             results=self._whole_limit + self._limit,
             model=self._recipient.room() - self._summary.tokens - system - count_tokens(MEMORY_RULE + _EARLIER),
+            cacheable=self._recipient.shortest_cached,
         )
 
     def _compact(self, steps: list[Step]) -> list[Step]:

@@ -80,7 +80,7 @@ class Probe:
 
     def similarities(self, texts: Sequence[str], others: Sequence[str]) -> Vectors | None:
         """How alike each text is to each of the others, from 0 for unrelated to 1 for the same. `None` if unknown."""
-        calibration = self._calibration()
+        calibration = self._calibration(wait=True)
         if calibration is None:
             return None
         try:
@@ -91,22 +91,25 @@ class Probe:
         cosines = vectors[: len(texts)] @ vectors[len(texts) :].T
         return np.asarray((cosines - calibration.unrelated_cosine) / (1 - calibration.unrelated_cosine), np.float32)
 
-    def _calibration(self) -> Calibration | None:
+    def _calibration(self, *, wait: bool = False) -> Calibration | None:
         embedder = self._vectorizer.embedder_name()
-        if embedder and embedder not in self._calibrations and time.monotonic() >= self._retry_at:
+        if embedder and embedder not in self._calibrations and (wait or time.monotonic() >= self._retry_at):
             try:
-                self._calibrations[embedder] = self._load_or_fit(embedder)
+                self._calibrations[embedder] = self._load_or_fit(embedder, wait)
             except ModelError as error:
-                logger.warning("The embedder could not be calibrated, and will be tried again. %s", error)
-                self._retry_at = time.monotonic() + _RETRY_SECONDS
+                if error.retry_after is None:
+                    logger.warning("The embedder could not be calibrated, and will be tried again. %s", error)
+                delay = _RETRY_SECONDS if error.retry_after is None else min(error.retry_after, _RETRY_SECONDS)
+                self._retry_at = time.monotonic() + delay
         return self._calibrations.get(embedder) if embedder else None
 
-    def _load_or_fit(self, embedder: str) -> Calibration | None:
+    def _load_or_fit(self, embedder: str, wait: bool) -> Calibration | None:
         key = f"probe {stable_id(embedder, self._yes, self._no)}"  # Other examples in a later release make a new probe.
         if stored := self._ledger.meta(key):
             fields = orjson.loads(stored)
             return Calibration(np.array(fields[0], np.float32), *fields[1:]) if fields else None
-        vectors = self._vectorizer.documents([*self._yes, *self._no])
+        embed = self._vectorizer.documents if wait else self._vectorizer.examples
+        vectors = embed([*self._yes, *self._no])
         calibration = calibrate(vectors[: len(self._yes)], vectors[len(self._yes) :])
         with self._ledger.write() as transaction:
             as_json = orjson.dumps(list(calibration or ()), option=orjson.OPT_SERIALIZE_NUMPY)

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from langgraph_memory.language.patterns import QUESTION_SENTENCE
 from langgraph_memory.language.terms import PASSAGE
 from langgraph_memory.models.embedder import Embedder, choose_embedder
 from langgraph_memory.records import MESSAGE
+from langgraph_memory.search.examples import ExampleVectors
+from langgraph_memory.search.pacing import Pacer, is_bulk
 from langgraph_memory.storage import vectors as stored
 from langgraph_memory.storage.candidates import messages_before
 from langgraph_memory.storage.jobs import Job
@@ -53,6 +56,12 @@ def embedding_text(row: Row, start: int, stop: int, previous: Row | None) -> str
     return f"{questions[-1].strip()}\n{spoken}" if questions else spoken
 
 
+def _any_alike(old: Vectors, new: Vectors) -> bool:
+    """Whether any text has the same vector in both. One is enough, as a change of masking alters some texts."""
+    cosines = (old * new).sum(axis=1)
+    return bool((cosines >= _SAME_VECTOR_COSINE).any() or not old.any())
+
+
 class _Choice(NamedTuple):
     """The store's vector space, and this process's embedder for it, if it has one."""
 
@@ -78,6 +87,8 @@ class Vectorizer(forks.ForkAware):
         self._verified: VectorSpace | None = None
         """The vector space that the chosen embedder has been seen to match."""
         self._paused_until = 0.0
+        self._pacer = Pacer(ledger)
+        self._examples = ExampleVectors(self._embed_examples)
         self._choosing = threading.Lock()
         forks.watch(self)
 
@@ -123,22 +134,30 @@ class Vectorizer(forks.ForkAware):
         return vectors, embedder
 
     def _verify(self, embedder: Embedder, size: int, vector_space: VectorSpace) -> None:
-        same_name = embedder.name == vector_space.embedder
-        if size != vector_space.size or not (same_name or self._reproduces_stored_vector(embedder)):
+        if size != vector_space.size or not self._is_same_model(embedder, vector_space):
             raise EmbedderMismatchError(
                 f"This store holds vectors of size {vector_space.size} from {vector_space.embedder}, "
                 f"but {embedder.name} gives different ones, of size {size}. {_HOW_TO_REINDEX}"
             )
         self._verified = vector_space
 
-    def _reproduces_stored_vector(self, embedder: Embedder) -> bool:
-        """Whether an embedder of another name, such as a caching wrapper, gives a stored passage the same vector."""
-        passage = stored.reference_passage(self._ledger)
-        if passage is None or passage.vector is None:
+    def _is_same_model(self, embedder: Embedder, vector_space: VectorSpace) -> bool:
+        """Whether the embedder gives the store's vectors. Unless its name settles that, it embeds stored passages.
+
+        A caching wrapper has another name and the same vectors. Another model behind one class has the same name.
+        """
+        same_name = embedder.name == vector_space.embedder
+        if same_name and embedder.name_tells_model:
             return True
-        old = unpack_vectors([passage.vector])[0]
-        new = embedder.documents(self._texts([passage]))[0]
-        return bool(old @ new >= _SAME_VECTOR_COSINE * (old @ old))
+        passages = stored.reference_passages(self._ledger)
+        if not passages:
+            return True
+        texts = self._texts(passages)
+        new = embedder.documents(texts)
+        if _any_alike(unpack_vectors([passage.vector or b"" for passage in passages]), new):
+            return True
+        # An embedder that does not even repeat itself, such as a random test double, has only its name to go by.
+        return same_name and not _any_alike(new, embedder.documents(texts))
 
     def query(self, text: str) -> Vectors:
         return self._embed(lambda embedder: embedder.query(text))[0]
@@ -165,15 +184,36 @@ class Vectorizer(forks.ForkAware):
         """Embed texts that are not going to be stored."""
         return self._embed(lambda embedder: embedder.documents(texts))[0]
 
-    def _packed(self, texts: list[str]) -> list[bytes]:
-        vectors, embedder = self._embed(lambda embedder: embedder.documents(texts))
+    def examples(self, texts: Sequence[str]) -> Vectors:
+        """Embed built-in sentences. With a hosted embedder this is bulk work, and the caller waits a second at most.
+
+        While the vectors are not there yet, it raises a `ModelError` whose `retry_after` says when to ask again.
+        """
+        embedder = self._current().embedder
+        if embedder is None or embedder.is_local:
+            return self.documents(texts)
+        return self._examples.get(embedder.name, texts)
+
+    def _embed_examples(self, texts: Sequence[str]) -> tuple[str, Vectors]:
+        vectors, embedder = self._embed(lambda embedder: embedder.documents(texts, self._pacer))
+        return embedder.name, vectors
+
+    def reset_quota(self) -> None:
+        """Forget what the embedder has said of its quota."""
+        self._pacer.reset()
+
+    def _packed(self, texts: list[str], pacer: Pacer | None) -> list[bytes]:
+        vectors, embedder = self._embed(lambda embedder: embedder.documents(texts, pacer))
         packed = [_PackedVector(pack_vector(vector)) for vector in vectors]
         for vector in packed:
             vector.embedder = embedder
         return [*packed]
 
     def with_vectors(self, drafts: Sequence[Draft]) -> list[Draft]:
-        """Embed the drafts now. A message is embedded with the one before it among these drafts."""
+        """Embed the drafts now. A message is embedded with the one before it among these drafts.
+
+        If a long write meets a rate limit, its drafts get no vectors, and the `embed` job goes on where this stopped.
+        """
         texts: list[str] = []
         last_messages: dict[tuple[str, str | None], Row] = {}
         for row, passages in drafts:
@@ -181,7 +221,14 @@ class Vectorizer(forks.ForkAware):
             texts += [embedding_text(row, each.start, each.stop, last_messages.get(thread)) for each in passages]
             if row.form == MESSAGE:
                 last_messages[thread] = row
-        vectors = iter(self._packed(texts) if texts else ())
+        pacer = self._pacer if is_bulk(texts) else None
+        try:
+            vectors = iter(self._packed(texts, pacer) if texts else ())
+        except ModelError as error:
+            if pacer is None or error.retry_after is None:
+                raise
+            logger.warning("A long write will be embedded in the background. %s", error)
+            return list(drafts)
         return [Draft(row, [each._replace(vector=next(vectors)) for each in passages]) for row, passages in drafts]
 
     def register_write(self, transaction: Transaction, vector: bytes | None) -> None:
@@ -195,6 +242,7 @@ class Vectorizer(forks.ForkAware):
         actual = stored.read_vector_space(transaction)
         if not actual.size:
             stored.write_vector_space(transaction, ours)
+            self._verified = ours
             self._chosen_at = -math.inf
         elif vector is not None and (actual not in (ours, self._verified) or actual.size != ours.size):
             self._chosen_at = -math.inf
@@ -208,10 +256,14 @@ class Vectorizer(forks.ForkAware):
             if passages := stored.passage_if_unembedded(self._ledger, int(job.key)):
                 self._embed_and_store(passages)
             return False
-        passages = stored.unembedded_passages(self._ledger, job.space_id, _PASSAGES_PER_JOB)
+        # The calibration sentences go first, as a long backlog would leave no quota for them.
+        with suppress(ModelError):
+            self._examples.embed_waiting()
+        count = min(_PASSAGES_PER_JOB, self._pacer.batch_size())
+        passages = stored.unembedded_passages(self._ledger, job.space_id, count)
         if passages:
             isolate(passages, self._embed_and_store, self._set_aside)
-        return len(passages) == _PASSAGES_PER_JOB
+        return len(passages) == count
 
     def _texts(self, passages: Sequence[RowPassage]) -> list[str]:
         """The text to embed for each passage. The ledger is asked only for previous messages that are not at hand."""
@@ -222,7 +274,7 @@ class Vectorizer(forks.ForkAware):
         return [embedding_text(each.row, each.start, each.stop, previous.get(each.row.pk)) for each in passages]
 
     def _embed_and_store(self, passages: Sequence[RowPassage]) -> None:
-        vectors = self._packed(self._texts(passages))
+        vectors = self._packed(self._texts(passages), self._pacer)
         with self._ledger.write() as transaction:
             if transaction.reopen(passages[0].row.space_id):
                 self.register_write(transaction, vectors[0])
@@ -246,6 +298,7 @@ class Vectorizer(forks.ForkAware):
             stored.drop_all_vectors(transaction)
             stored.write_vector_space(transaction, vector_space)
             transaction.log("reindex", "")
+        self._pacer.reset()
         self._embeddings = embeddings
         self._choice = _Choice(vector_space, embedder)
         self._verified = vector_space

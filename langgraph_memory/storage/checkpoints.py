@@ -19,7 +19,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from tenacity import Retrying, retry_if_exception_message, stop_after_delay, wait_random
 
 from langgraph_memory.errors import MissingExtraError, StorageError, UsageError
-from langgraph_memory.storage.database import LOCK_WAIT_SECONDS, Database
+from langgraph_memory.storage.database import LOCK_WAIT_SECONDS, POSTGRES_SCHEMA, Database
 from langgraph_memory.storage.lineage import Lineage, PruningPlan
 from langgraph_memory.support import forks
 
@@ -40,6 +40,13 @@ _JOURNAL_WAIT_IN_PURGE_MS = 2000
 _POSTGRES_SETUP_LOCK = 0x6C676D5F636B7074
 """The key of the advisory lock under which the tables are created. It is "lgm_ckpt" in ASCII."""
 _SETUP_LOCK_POLL_SECONDS = 0.05
+# LangGraph's saver names no schema. Its tables are used wherever they already are. New ones go to the role's default
+# schema, where other LangGraph programs look for them, or to the ledger's if the role may not create any there.
+_BELONGS_IN_LEDGER_SCHEMA = f"""
+    SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = '{POSTGRES_SCHEMA}' AND tablename = 'checkpoint_migrations')
+        OR (has_table_privilege(to_regclass('checkpoints'), 'INSERT') IS NOT TRUE
+            AND has_schema_privilege(current_schema(), 'CREATE') IS NOT TRUE)
+"""
 
 _CHECKPOINT_COLUMNS = "checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata"
 _ONE_CHECKPOINT = "thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
@@ -381,6 +388,10 @@ class PostgresCheckpoints(CheckpointDatabase):
         with self._pool.connect() as pooled:
             connection: Any = pooled.connection.driver_connection
             try:
+                if not pooled.info.get("has_search_path"):
+                    if connection.execute(_BELONGS_IN_LEDGER_SCHEMA).fetchone()[0]:
+                        connection.execute(f"SET search_path = {POSTGRES_SCHEMA}")
+                    pooled.info["has_search_path"] = True
                 if not self._tables_exist:
                     self._create_tables(connection)
                 yield connection
@@ -395,7 +406,14 @@ class PostgresCheckpoints(CheckpointDatabase):
         while not connection.execute("SELECT pg_try_advisory_lock(%s)", [_POSTGRES_SETUP_LOCK]).fetchone()[0]:
             time.sleep(_SETUP_LOCK_POLL_SECONDS)
         try:
-            self._saver_class(connection).setup()
+            if not self._is_up_to_date(connection):  # Setting up needs the right to create tables, even if they exist.
+                self._saver_class(connection).setup()
         finally:
             connection.execute("SELECT pg_advisory_unlock(%s)", [_POSTGRES_SETUP_LOCK])
         self._tables_exist = True
+
+    def _is_up_to_date(self, connection: Any) -> bool:
+        if connection.execute("SELECT to_regclass('checkpoint_migrations')").fetchone()[0] is None:
+            return False
+        applied: int = connection.execute("SELECT count(*) FROM checkpoint_migrations").fetchone()[0]
+        return applied >= len(self._saver_class.MIGRATIONS)

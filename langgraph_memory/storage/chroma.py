@@ -6,6 +6,7 @@ import hashlib
 import os
 import shutil
 import sqlite3
+import sys
 from abc import ABC, abstractmethod
 from contextlib import closing, suppress
 from itertools import cycle
@@ -16,17 +17,20 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
-from langgraph_memory.errors import UsageError
+from langgraph_memory.errors import StorageError, UsageError
 from langgraph_memory.support import forks
 from langgraph_memory.support.private_apis import close_chroma_connections, set_chroma_timeout
 
 if TYPE_CHECKING:
     from chromadb.api import ClientAPI
+    from chromadb.api.models.Collection import Collection
     from chromadb.config import Settings
 
 SERVER_TIMEOUT = 5.0
 """How many seconds a call to a Chroma server may take."""
 
+_COLLECTIONS_PER_PAGE = 100
+_LISTING_ATTEMPTS = 5
 _PATH_SUFFIX_COUNTS = cycle(range(32))
 _PREALLOCATED_FILES = ("data_level0.bin", "length.bin")
 _GROUP_AND_OTHER_BITS = 0o077
@@ -40,6 +44,21 @@ def _client_settings() -> Settings:
     from chromadb.config import Settings
 
     return Settings(anonymized_telemetry=False, _env_file=None)  # type: ignore[call-arg]
+
+
+def all_collections(client: ClientAPI) -> list[Collection]:
+    """List every collection, a page at a time, since Chroma Cloud cuts off a longer list without saying so."""
+    for _ in range(_LISTING_ATTEMPTS):
+        expected = client.count_collections()
+        found: dict[str, Collection] = {}
+        offset = 0
+        while page := client.list_collections(limit=_COLLECTIONS_PER_PAGE, offset=offset):
+            found |= {collection.name: collection for collection in page}
+            offset += len(page)
+        # If another process deletes a collection meanwhile, the later ones move up, and one can fall between two pages.
+        if len(found) >= expected:
+            return list(found.values())
+    raise StorageError("Chroma's collections kept changing while they were listed.")
 
 
 def _parent(path: str) -> str:
@@ -91,6 +110,8 @@ class ChromaBackend(ABC):
 
     shards: int
     """How many collections the small spaces share. A filtered query slows down as its collection grows."""
+    max_results = sys.maxsize
+    """How many results one query may ask for."""
 
     @abstractmethod
     def acquire(self) -> bool:
@@ -229,6 +250,7 @@ class ChromaServer(ChromaBackend):
     """A Chroma server at an http(s) URL, or "cloud" for Chroma Cloud, which reads its own CHROMA_* variables."""
 
     shards = 128
+    max_results = 300  # This is Chroma Cloud's quota. A search that needs more goes on in the ledger.
 
     def __init__(self, url: str) -> None:
         self._url = urlsplit(url)

@@ -19,6 +19,8 @@ POSTGRES_SCHEMA = "langgraph_memory"
 LOCK_WAIT_SECONDS = 120
 """How long a SQLite writer waits for the writer of another process."""
 
+_OLDEST_SQLITE = (3, 35)
+"""This version added RETURNING."""
 _DRIVER_ERRORS = (SQLAlchemyError, sqlite3.Error)
 _SQLITE_PRAGMAS = ("secure_delete=ON", "synchronous=FULL", "cache_size=-32000", "journal_size_limit=16000000")
 _ENGINE_OPTIONS: dict[str, Any] = {
@@ -100,6 +102,12 @@ class SharedLock:
 
 
 def _sqlite_engine(file: Path) -> Engine:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        needed = ".".join(map(str, _OLDEST_SQLITE))
+        raise StorageError(
+            f"The store needs SQLite {needed} or later, and this Python has {sqlite3.sqlite_version}. "
+            "Use a Python that brings a newer one, such as uv's or conda's, or set postgres_url."
+        )
     engine = create_engine(
         URL.create("sqlite", database=str(file)),
         connect_args={"timeout": LOCK_WAIT_SECONDS},

@@ -15,7 +15,7 @@ import numpy as np
 from sqlalchemy import Connection, and_, bindparam, delete, exists, select, update
 
 from langgraph_memory.errors import StorageError
-from langgraph_memory.storage.chroma import ChromaBackend
+from langgraph_memory.storage.chroma import ChromaBackend, all_collections
 from langgraph_memory.storage.jobs import WHOLE_STORE, Job
 from langgraph_memory.storage.ledger import Condition, Ledger, batches
 from langgraph_memory.storage.rows import INDEXED, LARGE_SPACE, UNINDEXED, Space, Vectors, unpack_vectors
@@ -73,13 +73,14 @@ class VectorIndex:
     def __init__(self, ledger: Ledger, backend: ChromaBackend) -> None:
         self._ledger = ledger
         self._shard_count = backend.shards
+        self._max_results = backend.max_results
         self.session = ChromaSession(ledger, backend)
 
     def close(self) -> None:
         self.session.close()
 
     def nearest(self, space: Space, vector: Vectors, limit: int) -> list[int]:
-        """Return the ids of passages near `vector`: `limit` from Chroma, and as many of those that it lacks so far.
+        """Return the ids of passages near `vector`: up to `limit` from Chroma, and as many that it lacks so far.
 
         While Chroma cannot answer, all the passages are scored from the ledger's vectors.
         """
@@ -89,7 +90,7 @@ class VectorIndex:
                 # The ledger is read first, so that a passage which is indexed in between is in one of the results.
                 unindexed = self._nearest_in_ledger(space, vector, limit, [UNINDEXED])
                 where = None if space.dedicated else {"space": space.id}
-                count = max(1, min(limit, space.size))
+                count = max(1, min(limit, space.size, self._max_results))
                 result = collection.query([vector], n_results=count, where=where, include=[])
                 self.session.after_query(collection.name)
                 indexed = map(_passage_id, result["ids"][0])
@@ -238,7 +239,7 @@ class VectorIndex:
     def _delete_vectors(self, client: ClientAPI, erased: set[int]) -> None:
         # The collections are listed before the generation is read. The other way round, a generation that began in
         # between would look like an old one, and its collections would be dropped.
-        collections = list(client.list_collections())
+        collections = all_collections(client)
         generation = str(self._ledger.meta(GENERATION))
 
         dedicated_names = {self._collection_name(generation, space_id, dedicated=True) for space_id in erased}

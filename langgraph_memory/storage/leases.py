@@ -4,18 +4,31 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from uuid import uuid4
 
+_PROCESS_TOKEN = uuid4().hex
+"""This tells our holders from those of a process elsewhere that has our host name and pid."""
 _running_holders: set[str] = set()
+
+
+def _machine() -> str:
+    """Name the processes among which a pid means one process.
+
+    Containers can share a host name, so on Linux the kernel's boot and the pid namespace are part of the name.
+    """
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text("ascii").strip()
+        namespace = Path("/proc/self/ns/pid").stat().st_ino
+    except OSError:
+        return socket.gethostname()
+    return f"{socket.gethostname()}/{boot}/{namespace}"
 
 
 @contextmanager
 def holding() -> Iterator[str]:
-    """Yield a new holder name for one run of one job. The holder counts as running until the block ends.
-
-    The name has a random part because a restarted container may give its new process the same pid.
-    """
-    holder = f"{socket.gethostname()} {os.getpid()} {uuid4().hex}"
+    """Yield a new holder name for one run of one job. The holder counts as running until the block ends."""
+    holder = f"{_machine()} {os.getpid()} {_PROCESS_TOKEN}.{uuid4().hex}"
     _running_holders.add(holder)
     try:
         yield holder
@@ -29,12 +42,12 @@ def give_up(holder: str) -> None:
 
 
 def is_gone(holder: str) -> bool:
-    """Whether the holder is known to have ended. A holder on another machine is trusted until its lease expires."""
-    host, pid, _ = holder.rsplit(" ", 2)
-    if host != socket.gethostname():
+    """Whether the holder is known to have ended. One on another machine or in another container is never known to."""
+    machine, pid, run = holder.rsplit(" ", 2)
+    if machine != _machine():
         return False
     if int(pid) == os.getpid():
-        return holder not in _running_holders
+        return run.startswith(_PROCESS_TOKEN) and holder not in _running_holders
     # On POSIX, signal 0 only tests whether the process exists. On Windows, the same call would end the process.
     if os.name == "posix":
         try:

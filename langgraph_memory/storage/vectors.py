@@ -12,6 +12,7 @@ from langgraph_memory.storage.schema import answers, passages, records, spaces
 from langgraph_memory.storage.session import disown
 
 _META_KEY = "embedder"
+_REFERENCE_PASSAGES = 3
 _PASSAGES = select(passages.c.id, passages.c.start, passages.c.stop, passages.c.vector, records).join(
     records, records.c.pk == passages.c.record_pk
 )
@@ -61,15 +62,15 @@ def passage_if_unembedded(reader: Reader, passage_id: int) -> list[RowPassage]:
     return _read(reader.fetch(_PASSAGES.where(passages.c.id == passage_id, passages.c.vector.is_(None))))
 
 
-def reference_passage(reader: Reader) -> RowPassage | None:
-    """A passage whose vector can be made again exactly.
+def reference_passages(reader: Reader) -> list[RowPassage]:
+    """A few passages whose vectors can be made again exactly.
 
     A message is embedded with the question before it, which may have been forgotten since, so only a memory with no
     message before it will do.
     """
     stands_alone = or_(records.c.seq.is_(None), records.c.seq == 1)
-    found = _read(reader.fetch(_PASSAGES.where(passages.c.vector.is_not(None), stands_alone).limit(1)))
-    return found[0] if found else None
+    usable = _PASSAGES.where(passages.c.vector.is_not(None), stands_alone, records.c.state != "forgotten")
+    return _read(reader.fetch(usable.limit(_REFERENCE_PASSAGES)))
 
 
 def store_vectors(transaction: Transaction, embedded: Sequence[RowPassage], vectors: Sequence[bytes]) -> None:

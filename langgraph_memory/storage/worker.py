@@ -83,6 +83,17 @@ class _JobThread(threading.Thread):
         """One token for each flush that waits for this kind. While there is any, jobs run even with background off."""
         self.holder = ""
         """The name under which the thread holds the lease of its current job."""
+        self.reported_limits: set[str] = set()
+        """Each rate limit is logged once, because a long backlog meets it every minute."""
+
+
+def _log_failure(thread: _JobThread, error: Exception) -> None:
+    problem = describe(error)
+    if not isinstance(error, ModelError) or error.retry_after is None:
+        logger.warning("A background %s job failed: %s", thread.kind, problem)
+    elif problem not in thread.reported_limits:
+        thread.reported_limits.add(problem)
+        logger.warning("Background %s work waits, and will go on by itself. %s", thread.kind, problem)
 
 
 class Worker(forks.ForkAware):
@@ -275,7 +286,7 @@ class Worker(forks.ForkAware):
                 if self._stopping:  # The shutdown caused this error, so it does not count as a failure of the job.
                     raise
                 self._jobs.fail(job, error)
-                logger.warning("A background %s job failed: %s", job.kind, describe(error))
+                _log_failure(thread, error)
             else:
                 self._jobs.finish(job, more=more)
         return 0.0

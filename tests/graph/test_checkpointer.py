@@ -396,3 +396,12 @@ def test_postgres_connections_may_drop(postgres):
         assert admin.execute(ended, [make_url(url).database]).fetchall()
         talk(chat(saver), "t", 1)
         assert len(transcript(chat(saver), "t")) == 4
+
+
+@pytest.mark.parametrize("strategy", ["delete", "delete_all"])
+def test_pruning_can_delete_a_thread(saver, strategy):
+    """LangGraph's savers and its server have different names for this."""
+    talk(chat(saver), "gone", 1)
+    talk(chat(saver), "kept", 1)
+    asyncio.run(saver.aprune(["gone"], strategy=strategy))
+    assert saver.thread_ids() == ["kept"]

@@ -1,6 +1,7 @@
 """`mcp --add-to-gemini` edits a project's settings and keeps what is there."""
 
 import json
+import os
 import re
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from langgraph_memory.cli import main
+from langgraph_memory.mcp.environment import variables_to_pass
 from langgraph_memory.mcp.gemini_settings import add_server
 
 COMMENTED = """\
@@ -28,6 +30,8 @@ VALUES = st.recursive(
 
 @pytest.fixture
 def file(tmp_path, monkeypatch):
+    for name in variables_to_pass():
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
     (tmp_path / ".gemini").mkdir()
     return tmp_path / ".gemini" / "settings.json"
@@ -101,3 +105,22 @@ def test_any_settings_keep_their_values(tmp_path, settings, servers, indent):
     add_server(file, "new", {"command": "run", "args": []}, ["KEY"])
     entry = {"command": "run", "args": [], "env": {"KEY": "$KEY"}}
     assert json.loads(file.read_bytes()) == settings | {"mcpServers": (servers or {}) | {"new": entry}}
+
+
+def test_credentials_that_gemini_cli_withholds_are_named(file, monkeypatch):
+    """Vertex AI's and other embedders' variables are passed by name, and unrelated secrets are not."""
+    needed = {"GOOGLE_CLOUD_PROJECT", "GOOGLE_APPLICATION_CREDENTIALS", "OPENAI_API_KEY", "AWS_DEFAULT_REGION"}
+    for name in (*needed, "STRIPE_KEY"):
+        monkeypatch.setenv(name, "the-value")
+    add()
+    passed = json.loads(file.read_text())["mcpServers"]["langgraph-memory"]["env"]
+    assert {name: f"${name}" for name in needed}.items() <= passed.items() and "STRIPE_KEY" not in passed
+
+
+def test_a_variable_that_arrives_empty_counts_as_not_set(file, monkeypatch):
+    """An empty AWS_PROFILE would make the SDK look for a profile without a name."""
+    monkeypatch.setenv("AWS_PROFILE", "")
+    seen = []
+    monkeypatch.setattr("mcp.server.MCPServer.run", lambda _: seen.append(os.environ.get("AWS_PROFILE")))
+    CliRunner().invoke(main, ["mcp", "--path", "store", "--user", "ana"])
+    assert seen == [None]

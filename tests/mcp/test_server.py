@@ -197,3 +197,12 @@ def test_a_threads_tool_output_is_no_hit(memory):
     ana = memory.for_user("ana")
     ana.add_messages([("user", "Check the hive"), ("tool", "The hive is in stock")], thread_id="t")
     assert [hit["text"] for hit in hits(ana, "hive")] == ["Check the hive"]
+
+
+def test_null_is_an_option_left_out(memory):
+    """Every option takes its default, and a required argument is still asked for."""
+    ana = memory.for_user("ana")
+    id = call(ana, "save", text="Drinks tea", kind=None, topic=None, tags=None).structured_content["id"]
+    (hit,) = hits(ana, "tea", limit=None, topic=None, tag=None)
+    assert (hit["id"], hit["kind"]) == (id, "factual")
+    assert "required" in call(ana, "search", query=None).content[0].text

@@ -1,4 +1,5 @@
 import pytest
+from langchain_core.embeddings import FakeEmbeddings
 
 from langgraph_memory.errors import EmbedderMismatchError, ModelError
 from langgraph_memory.testing import HashEmbeddings
@@ -86,3 +87,41 @@ def test_answer_is_embedded_with_its_question(open_memory):
         memory.for_user("ann").add_messages(turns(*said), thread_id="t")
         memory.flush()
     assert {"Which city?\nOsaka", "Which ward?\nKita"} <= set(embeddings.sent)
+
+
+@pytest.mark.parametrize("model", [None, "default"])
+def test_other_model_behind_the_same_class_is_refused(open_memory, model):
+    """The class, the `model` attribute and the size are the same, and only the vectors differ."""
+    first, second = HashEmbeddings(), HashEmbeddings()
+    first.model = second.model = model
+    second._embed = Mirrored()._embed
+    with open_memory(embeddings=first, background=False) as memory:
+        memory.for_user("ann").add("tea")
+    with pytest.raises(EmbedderMismatchError, match="reindex"):
+        open_memory(embeddings=second).for_user("ann").add("coffee")
+
+
+def test_random_test_double_opens_its_store_again(open_memory):
+    """It never gives the same vector twice, so its name decides."""
+    for text in ("tea", "coffee"):
+        with open_memory(embeddings=FakeEmbeddings(size=64), background=False) as memory:
+            assert memory.for_user("ann").add(text).text == text
+
+
+def test_embedder_that_takes_ten_texts_a_call(open_memory):
+    """A long `add` gets all its vectors, and the next one is not refused again."""
+    embeddings, sizes = HashEmbeddings(), []
+
+    def embed_ten(batch):
+        sizes.append(len(batch))
+        if len(batch) > 10:
+            raise ValueError("The batch is too large.")
+        return HashEmbeddings().embed_documents(batch)
+
+    embeddings.embed_documents = embed_ten
+    memory = open_memory(embeddings=embeddings, background=False)
+    memory.for_user("ann").add("A long note. " * 1500)
+    assert max(sizes) > 10 and memory.status().unembedded == 0
+    sizes.clear()
+    memory.for_user("ann").add("Another long note. " * 1500)
+    assert 1 < max(sizes) <= 10

@@ -75,3 +75,11 @@ def test_failed_upgrade_changes_nothing(memory, open_memory, next_release):
         with pytest.raises(StorageError):
             open_memory()
         assert "mood" not in columns(memory, ledger)
+
+
+def test_old_sqlite_is_named(open_memory, monkeypatch):
+    """The error gives both versions."""
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 31, 1))
+    monkeypatch.setattr("sqlite3.sqlite_version", "3.31.1")
+    with pytest.raises(StorageError, match=r"SQLite 3\.35 or later.*3\.31\.1"):
+        open_memory()

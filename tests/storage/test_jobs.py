@@ -1,6 +1,8 @@
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import update
@@ -156,3 +158,22 @@ def test_flush_gives_up_on_work_that_nobody_takes(ledger, extract_with, monkeypa
     queue(ledger, 1)
     (failure,) = worker.drain(["extract"])
     assert "No process" in failure.error and ledger.jobs.pending() == {"extract": 1}
+
+
+@pytest.mark.parametrize("difference", ["process", "pid namespace"])
+def test_container_with_our_host_name_keeps_its_lease(ledger, monkeypatch, difference):
+    """Its holder may have our pid, or one that no process here has."""
+    queue(ledger, 1, at_once=True)
+    with monkeypatch.context() as container:
+        container.setattr(leases, "_PROCESS_TOKEN", "other")
+        container.setattr(leases, "_running_holders", set())
+        if difference == "pid namespace":
+            if sys.platform != "linux":
+                pytest.skip("only Linux has pid namespaces")
+            container.setattr("os.getpid", lambda: 2**22 + 1)
+            container.setattr("pathlib.Path.stat", lambda _: SimpleNamespace(st_ino=1))
+        with leases.holding() as holder:
+            pass
+    assert ledger.jobs.claim("extract", holder)
+    ledger.jobs.release_abandoned()
+    assert ledger.jobs.running("extract")

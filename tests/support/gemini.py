@@ -8,12 +8,15 @@ A reply is text, a response body (see `answer` and `tool_call`), a `Failure`, or
 """
 
 import json
+import os
 import re
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 
+from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.testing import HashEmbeddings
 from tests.support.loopback import LoopbackServer
 
@@ -68,13 +71,50 @@ class Request:
         return "\n".join(filter(None, [self.system, *self.texts]))
 
 
-def rate_limit(seconds, *, daily=False):
-    quota = f"GenerateRequestsPer{'Day' if daily else 'Minute'}PerProjectPerModel"
+def rate_limit(seconds, *, daily=False, **violation):
+    violation = {"quotaId": f"GenerateRequestsPer{'Day' if daily else 'Minute'}PerProjectPerModel", **violation}
     details = (
-        {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": quota}]},
+        {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [violation]},
         {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{seconds}s"},
     )
     return Failure(429, "Quota exceeded.", details)
+
+
+class FreeTier:
+    """The quotas that users of the free tier report. Each model has its own, and each text in a batch counts."""
+
+    def __init__(self):
+        self.requests_per_day = {"gemini-3.8-flash": 20, "gemini-3.5-flash-lite": 500}
+        self.skipped_seconds = 0
+        self.accepted = []
+        self.refused = []
+
+    def time(self):
+        return time.time() + self.skipped_seconds
+
+    def refusal(self, request):
+        """Count a request, or return the `Failure` for one that would exceed a quota."""
+        texts = [request.text] if "contents" in request.body else request.texts
+        calls = [(at, sent) for at, model, sent in self.accepted if model == request.model]
+        today = texts + [text for _, sent in calls for text in sent]
+        recent = [(at, sent) for at, sent in calls if at > self.time() - 60]
+        this_minute = texts + [text for _, sent in recent for text in sent]
+        if "contents" in request.body:
+            quotas = [("GenerateRequestsPerDay", len(today), self.requests_per_day.get(request.model, 0))]
+        else:
+            quotas = [
+                ("EmbedContentRequestsPerDayPerUser", len(today), 1000),
+                ("EmbedContentRequestsPerMinutePerUser", len(this_minute), 100),
+                ("EmbedContentInputTokensPerMinutePerUser", sum(map(count_tokens, this_minute)), 30_000),
+            ]
+        for name, used, limit in quotas:
+            if used > limit:
+                self.refused.append(request)
+                delay = recent[0][0] + 60 - self.time() if recent else 60
+                quota = {"quotaId": f"{name}PerProjectPerModel-FreeTier", "quotaValue": str(limit)}
+                return rate_limit(round(delay, 3), **quota, quotaDimensions={"model": request.model})
+        self.accepted.append((self.time(), request.model, texts))
+        return None
 
 
 def answer(*parts, finish="STOP"):
@@ -111,6 +151,8 @@ class FakeGemini(LoopbackServer):
         self.replies = replies if callable(replies) else list(replies)
         self.embeddings = embeddings if callable(embeddings) else list(embeddings)
         self.requests = []
+        self.tier = None
+        """A `FreeTier`, or `None` for no quotas."""
         self._closing = threading.Event()
 
     def __exit__(self, *_):
@@ -131,7 +173,7 @@ class FakeGemini(LoopbackServer):
 
     def respond(self, request):
         self.requests.append(request)
-        if refusal := _refusal(request):
+        if refusal := _refusal(request) or (self.tier and self.tier.refusal(request)):
             return refusal
         is_chat = "contents" in request.body
         script = self.replies if is_chat else self.embeddings
@@ -164,6 +206,12 @@ def _refusal(request):
         return Failure(400, "API key not valid.")
     if int(request.headers.get("x-server-timeout", 10)) < 10:
         return Failure(400, "The deadline is too short. The minimum is 10s.")
+    # With a key, the SDK leaves the location out of the path, so the fake reads it where the SDK would.
+    location = os.environ.get("GOOGLE_CLOUD_LOCATION", "global")
+    is_elsewhere = "/publishers/" in request.path and location not in ("global", "us", "eu")
+    if is_elsewhere and request.model == "gemini-embedding-2":
+        name = f"projects/p/locations/{location}/publishers/google/models/{request.model}"
+        return Failure(404, f"Publisher Model `{name}` was not found.")
     if len(body.get("requests", ())) > 100:
         return Failure(400, "At most 100 requests can be in one batch.")
     if any(not 128 <= item.get("outputDimensionality", 3072) <= 3072 for item in body.get("requests", ())):

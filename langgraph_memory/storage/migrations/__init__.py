@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 from sqlalchemy import Connection, column, inspect, select, table
 
-from langgraph_memory.errors import FormatVersionError
+from langgraph_memory.errors import FormatVersionError, StorageError
 from langgraph_memory.storage.database import POSTGRES_SCHEMA, Database
 from langgraph_memory.storage.schema import FORMAT_VERSION, tables
 
@@ -48,8 +48,22 @@ def migrate(db: Database) -> None:
         with db.write() as connection:
             if schema:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock(hashtext('{schema}'))")
-                connection.exec_driver_sql(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+                _ensure_schema(connection, schema)
             _upgrade(connection, schema)
+
+
+def _ensure_schema(connection: Connection, schema: str) -> None:
+    """Postgres checks the right to create a schema even with IF NOT EXISTS, so this looks for the schema first."""
+    if inspect(connection).has_schema(schema):
+        return
+    rights = "SELECT current_user, has_database_privilege(current_database(), 'CREATE')"
+    role, may_create = connection.exec_driver_sql(rights).one()
+    if not may_create:
+        raise StorageError(
+            f"The Postgres role {role} may not create the store's schema. "
+            f'Have an administrator run: CREATE SCHEMA {schema} AUTHORIZATION "{role}"'
+        )
+    connection.exec_driver_sql(f"CREATE SCHEMA {schema}")
 
 
 def _upgrade(connection: Connection, schema: str | None) -> None:
