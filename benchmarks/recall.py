@@ -58,7 +58,7 @@ def main() -> None:
         "--systems", nargs="+", choices=SYSTEMS, default=["ours", "ours-ram-off", "InMemoryStore", "mem0"]
     )
     parser.add_argument("--budgets", nargs="+", type=int, default=[500, 1000])
-    parser.add_argument("--embedder", default="multilingual", help="a local model's short name or repository")
+    parser.add_argument("--embedder", default="default", help="a local model's short name or repository")
     parser.add_argument("--plot", type=Path, help="needs matplotlib")
     options = parser.parse_args()
     curves: dict[str, dict[str, Curve]] = defaultdict(dict)

@@ -72,7 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sets", nargs="+")
-    parser.add_argument("--embedders", nargs="+", default=["multilingual"])
+    parser.add_argument("--embedders", nargs="+", default=["default"])
     options = parser.parse_args()
     rows = []
     for embedder in options.embedders:

@@ -20,29 +20,29 @@ from platformdirs import user_cache_path
 
 from langgraph_memory import Memory
 from langgraph_memory.language.terms import count_tokens
-from langgraph_memory.models.local import LocalEmbeddings
+from langgraph_memory.models.local import DEFAULT_EMBEDDER, LocalEmbeddings
 
 Messages = list[dict[str, Any]]
 
 
-class CachedEmbeddings(Embeddings):
+class CachedEmbeddings(LocalEmbeddings):
     """A local model whose answers are kept on disk, so that timings can leave it out and reruns are quick."""
 
-    def __init__(self, model: str = "multilingual") -> None:
-        self._model = LocalEmbeddings(model)
+    def __init__(self, model: str = "default") -> None:
+        super().__init__(DEFAULT_EMBEDDER if model == "default" else model)
         self._file = user_cache_path("langgraph-memory-benchmarks", ensure_exists=True) / model.replace("/", "--")
         self._known: dict[tuple[str, str], Any] = pickle.loads(self._file.read_bytes()) if self._file.exists() else {}
         self._saved = len(self._known)
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         if new := [text for text in dict.fromkeys(texts) if ("document", text) not in self._known]:
-            vectors = np.array(self._model.embed_documents(new), np.float32)
+            vectors = np.array(super().embed_documents(new), np.float32)
             self._known.update(zip((("document", text) for text in new), vectors, strict=True))
         return [self._known["document", text].tolist() for text in texts]
 
     def embed_query(self, text: str) -> list[float]:
         if ("query", text) not in self._known:
-            self._known["query", text] = np.array(self._model.embed_query(text), np.float32)
+            self._known["query", text] = np.array(super().embed_query(text), np.float32)
         return self._known["query", text].tolist()
 
     def __enter__(self) -> "CachedEmbeddings":

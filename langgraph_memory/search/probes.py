@@ -6,11 +6,12 @@ the ledger. An embedder that cannot tell the examples apart, such as a test doub
 
 import logging
 import time
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from langgraph_memory.errors import ModelError
 from langgraph_memory.search.vectorizer import Vectorizer
@@ -18,6 +19,8 @@ from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import Vectors, stable_id
 
 logger = logging.getLogger(__name__)
+
+Fitted = TypeVar("Fitted", bound=tuple[Any, ...])
 
 _MIN_ACCURACY = 0.8
 """The share of the examples that the probe must get right when each is left out of the fit."""
@@ -34,53 +37,120 @@ class Calibration(NamedTuple):
     """The usual cosine between two sentences that have nothing to do with each other."""
 
 
-def calibrate(yes: Vectors, no: Vectors) -> Calibration | None:
-    """Fit a probe to the examples' vectors, or return `None` if they do not separate."""
-    vectors = np.concatenate([yes, no]).astype(np.float64)
-    labels = np.concatenate([np.ones(len(yes)), np.zeros(len(no))])
-    mean = vectors.mean(axis=0)
+class RidgeFit(NamedTuple):
+    """A linear fit, `vectors @ weights + offset`."""
+
+    weights: Vectors
+    offset: Vectors
+    left_out: Vectors
+    """What each example would score if it were left out of the fit."""
+
+
+def fit_ridge(examples: Vectors, labels: NDArray[np.float64]) -> RidgeFit:
+    """Fit the labels, which have a row for each example and a column for each property."""
+    vectors = examples.astype(np.float64)
+    mean, mean_label = vectors.mean(axis=0), labels.mean(axis=0)
     centred = vectors - mean
     gram = centred @ centred.T
     penalty = max(float(np.trace(gram)) / len(gram), 1e-9)  # This makes the fit independent of the embedder's scale.
     inverse = np.linalg.inv(gram + penalty * np.eye(len(gram)))
-    direction = centred.T @ inverse @ (labels - labels.mean())
+    weights = centred.T @ inverse @ (labels - mean_label)
 
     # For a linear fit, what each example would score if it were left out follows from its residual and its leverage.
-    residuals = labels - (centred @ direction + labels.mean())
+    residuals = labels - (centred @ weights + mean_label)
     leverages = np.diag(gram @ inverse) + 1 / len(gram)
-    left_out = labels - residuals / (1 - leverages)
+    return RidgeFit(weights, mean_label - mean @ weights, labels - residuals / (1 - leverages[:, None]))
+
+
+def calibrate(yes: Vectors, no: Vectors) -> Calibration | None:
+    """Fit a probe to the examples' vectors, or return `None` if they do not separate."""
+    labels = np.concatenate([np.ones(len(yes)), np.zeros(len(no))])
+    fit = fit_ridge(np.concatenate([yes, no]), labels[:, None])
+    left_out = fit.left_out[:, 0]
     typical_yes, typical_no = left_out[: len(yes)].mean(), left_out[len(yes) :].mean()
     accuracy = np.mean((left_out > (typical_yes + typical_no) / 2) == labels)
     if typical_yes <= typical_no or accuracy < _MIN_ACCURACY:
         return None
 
     scale = typical_yes - typical_no
-    offset = (labels.mean() - mean @ direction - typical_no) / scale
+    offset = (fit.offset[0] - typical_no) / scale
     unrelated_cosine = (no @ no.T)[np.triu_indices(len(no), 1)].mean()
-    return Calibration((direction / scale).astype(np.float32), float(offset), float(unrelated_cosine))
+    return Calibration((fit.weights[:, 0] / scale).astype(np.float32), float(offset), float(unrelated_cosine))
+
+
+class PerEmbedder(Generic[Fitted]):
+    """Something that is fitted to the vectors of built-in sentences, once for each embedder, and kept in the ledger.
+
+    `fit` returns a tuple of arrays and numbers, or `None` if the embedder will not do. `load` makes that tuple again
+    from its fields as JSON has them.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        vectorizer: Vectorizer,
+        sentences: Sequence[str],
+        *,
+        fit: Callable[[Vectors], Fitted | None],
+        load: Callable[[list[Any]], Fitted],
+    ) -> None:
+        self._ledger = ledger
+        self._vectorizer = vectorizer
+        self._sentences = sentences
+        self._fit = fit
+        self._load = load
+        self._known: dict[str, Fitted | None] = {}
+        self._retry_at = 0.0
+
+    def get(self, *, wait: bool = False) -> Fitted | None:
+        """What was fitted for the store's embedder. Without `wait`, it is `None` while a slow embedder is at work."""
+        embedder = self._vectorizer.embedder_name()
+        if embedder and embedder not in self._known and (wait or time.monotonic() >= self._retry_at):
+            try:
+                self._known[embedder] = self._load_or_fit(embedder, wait)
+            except ModelError as error:
+                if error.retry_after is None:
+                    logger.warning("The embedder could not be calibrated, and will be tried again. %s", error)
+                delay = _RETRY_SECONDS if error.retry_after is None else min(error.retry_after, _RETRY_SECONDS)
+                self._retry_at = time.monotonic() + delay
+        return self._known.get(embedder) if embedder else None
+
+    def _load_or_fit(self, embedder: str, wait: bool) -> Fitted | None:
+        key = f"probe {stable_id(embedder, self._sentences)}"  # Other sentences in a later release make a new fit.
+        if stored := self._ledger.meta(key):
+            fields = orjson.loads(stored)
+            return self._load(fields) if fields else None
+        embed = self._vectorizer.documents if wait else self._vectorizer.examples
+        fitted = self._fit(embed(self._sentences))
+        as_json = orjson.dumps(list(fitted or ()), default=np.ndarray.tolist)
+        with self._ledger.write() as transaction:
+            transaction.set_meta(key, as_json.decode())
+        return fitted
 
 
 class Probe:
     """Scores texts by how much more they are like the `yes` examples than like the `no` examples."""
 
     def __init__(self, ledger: Ledger, vectorizer: Vectorizer, *, yes: Sequence[str], no: Sequence[str]) -> None:
-        self._ledger = ledger
         self._vectorizer = vectorizer
-        self._yes = yes
-        self._no = no
-        self._calibrations: dict[str, Calibration | None] = {}
-        self._retry_at = 0.0
+        self._calibration = PerEmbedder(
+            ledger,
+            vectorizer,
+            [*yes, *no],
+            fit=lambda vectors: calibrate(vectors[: len(yes)], vectors[len(yes) :]),
+            load=lambda fields: Calibration(np.array(fields[0], np.float32), *fields[1:]),
+        )
 
     def score(self, vector: Vectors | None) -> float | None:
         """About 0 for a typical "no" and 1 for a typical "yes". `None` if there is no vector or no probe."""
-        calibration = None if vector is None else self._calibration()
+        calibration = None if vector is None else self._calibration.get()
         if vector is None or calibration is None or len(vector) != len(calibration.direction):
             return None
         return float(calibration.direction @ vector) + calibration.offset
 
     def similarities(self, texts: Sequence[str], others: Sequence[str]) -> Vectors | None:
         """How alike each text is to each of the others, from 0 for unrelated to 1 for the same. `None` if unknown."""
-        calibration = self._calibration(wait=True)
+        calibration = self._calibration.get(wait=True)
         if calibration is None:
             return None
         try:
@@ -90,28 +160,3 @@ class Probe:
             return None
         cosines = vectors[: len(texts)] @ vectors[len(texts) :].T
         return np.asarray((cosines - calibration.unrelated_cosine) / (1 - calibration.unrelated_cosine), np.float32)
-
-    def _calibration(self, *, wait: bool = False) -> Calibration | None:
-        embedder = self._vectorizer.embedder_name()
-        if embedder and embedder not in self._calibrations and (wait or time.monotonic() >= self._retry_at):
-            try:
-                self._calibrations[embedder] = self._load_or_fit(embedder, wait)
-            except ModelError as error:
-                if error.retry_after is None:
-                    logger.warning("The embedder could not be calibrated, and will be tried again. %s", error)
-                delay = _RETRY_SECONDS if error.retry_after is None else min(error.retry_after, _RETRY_SECONDS)
-                self._retry_at = time.monotonic() + delay
-        return self._calibrations.get(embedder) if embedder else None
-
-    def _load_or_fit(self, embedder: str, wait: bool) -> Calibration | None:
-        key = f"probe {stable_id(embedder, self._yes, self._no)}"  # Other examples in a later release make a new probe.
-        if stored := self._ledger.meta(key):
-            fields = orjson.loads(stored)
-            return Calibration(np.array(fields[0], np.float32), *fields[1:]) if fields else None
-        embed = self._vectorizer.documents if wait else self._vectorizer.examples
-        vectors = embed([*self._yes, *self._no])
-        calibration = calibrate(vectors[: len(self._yes)], vectors[len(self._yes) :])
-        with self._ledger.write() as transaction:
-            as_json = orjson.dumps(list(calibration or ()), option=orjson.OPT_SERIALIZE_NUMPY)
-            transaction.set_meta(key, as_json.decode())
-        return calibration
