@@ -10,7 +10,7 @@ from typing import NamedTuple
 from langgraph_memory.language.dates import periods
 from langgraph_memory.language.terms import fold, language_of, split_words, term_of, terms_of, word_term
 from langgraph_memory.language.traits import speaks_of_self
-from langgraph_memory.language.words import DATE_CUE, FRAMING, JAPANESE_FRAMING, STOP_WORDS
+from langgraph_memory.language.words import FRAMING, JAPANESE_FRAMING, STOP_WORDS
 from langgraph_memory.support.clock import to_datetime
 
 _CHARACTERS_AT_EACH_END = 2000
@@ -133,8 +133,6 @@ def _without_phrases(folded: str, stop_words: Collection[str]) -> str:
 
 
 def _periods_in_days(folded: str, now: int) -> list[tuple[int, int]]:
-    if not DATE_CUE.search(folded):
-        return []
     today = to_datetime(now).date()
     return [((first - _EPOCH).days, (end - _EPOCH).days) for first, end in periods(folded, today)]
 

@@ -106,7 +106,3 @@ HAN_GRAMMAR = frozenset("私僕俺何誰的了是在我你您他她它们們吗�
 _MONTHS = "january february march april may june july august september october november december"
 
 MONTHS = _MONTHS.split()
-SHORT_MONTHS = [month[:3] for month in MONTHS]
-
-DATE_CUE = re.compile(rf"\d|day|ago|last|this|[日天週周月年曜朝夜晩]|きのう|おとと|\b(?:{'|'.join(SHORT_MONTHS)})")
-"""A quick test for whether a text may name a date. Most queries fail it, and so skip the slow patterns in `dates`."""

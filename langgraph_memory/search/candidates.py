@@ -27,8 +27,8 @@ _FIRST_PASS_SIZE = 2 * _FIRST_DEPTH + 4 * _WITH_NEIGHBOURS
 _MOST_COPIES = _FIRST_DEPTH // 3
 """With more repeated texts than this among the candidates, a repeated request may have crowded out its answer."""
 _LINK_DEPTH = 400
-_MOST_PERIODS = 11
-"""A month with no year stands for one period in each of eleven years."""
+_MOST_PERIODS = 12
+"""A month with no year stands for one period in each of twelve years."""
 _ROWS_PER_PERIOD = 60
 _ROWS_PER_PERSONAL_GROUP = 30
 _PERSONAL_GROUPS = (
@@ -176,7 +176,7 @@ class IndexCandidates:
     def _dated_rows(self, visibility: Visibility, periods: Sequence[tuple[int, int]]) -> list[int]:
         subscopes = visibility.subscopes or ()
         pks = []
-        for first_day, end_day in periods[-_MOST_PERIODS:]:
+        for first_day, end_day in periods[:_MOST_PERIODS]:
             start, end = first_day * DAY, (end_day + DAYS_TO_TELL) * DAY
             pks += stored.pks_created_between(self._ledger, self.space, subscopes, start, end, _ROWS_PER_PERIOD)
         return pks
