@@ -38,6 +38,8 @@ def told(text, day=TODAY):
         ("2027-01-05", ["the 5th of next month", "来月の5日", "tanggal 5 bulan depan", "il 5 del mese prossimo"]),
         ("2027-01-09+3", ["9–11 January", "1月9日から11日", "del 9 al 11 de enero", "between jan 9 and jan 11"]),
         ("2027-01-05 2027-01-08 2027-01-09+3", ["on 5, 8 and 9-11 January"]),
+        ("2027-01-09", ["a month from today", "一か月後の今日", "年明け9日"]),
+        ("2026-12-14+5", ["下周一到五", "来週の月曜から金曜まで"]),
         ("2026-12-28+7", ["dec 28 - jan 3"]),
         ("2027-01-21+11", ["end of January", "1月末", "Ende Januar"]),
         ("2027-06-01+92", ["next summer", "来年の夏", "l'été prochain"]),
@@ -59,6 +61,7 @@ def test_one_period_in_many_wordings(expected, texts):
         ("I went on Friday", "2026-12-04"),
         ("I will go on Friday", "2026-12-11"),
         ("I bought tickets for Friday", "2026-12-11 2026-12-04"),
+        ("it will be delivered on the 20th", "2026-12-20"),
         ("exam on 2/1", "2027-01-02 2027-02-01"),
         ("examen el 2/1", "2027-01-02"),
         ("the wedding is on 5 May", "2027-05-05"),
@@ -90,9 +93,9 @@ def test_month_in_a_query():
 @pytest.mark.slow
 def test_holidays_of_other_calendars():
     """Each holiday that is looked up by its name in the `holidays` library is found there."""
-    texts = ["春节", "설날", "端午节", "中秋节", "추석", "lebaran", "idul adha", "at diwali"]
+    texts = ["春节", "설날", "端午节", "中秋节", "추석", "lebaran", "idul adha", "at diwali", "除夕"]
     months = [periods_told(fold(text), date(2027, 1, 1))[0][0].month for text in texts]
-    assert months == [2, 2, 6, 9, 9, 3, 5, 10]
+    assert months == [2, 2, 6, 9, 9, 3, 5, 10, 2]
 
 
 def test_look_alikes():

@@ -16,6 +16,7 @@ _AROUND_EASTER = {
     "good_friday": (-2, 1),
     "holy_week": (-7, 8),
     "carnival": (-50, 4),
+    "rose_monday": (-48, 1),
     "ascension": (39, 1),
     "pentecost": (49, 2),
 }
@@ -35,6 +36,7 @@ _ON_A_WEEKDAY = {
 # These follow other calendars. Each has a country that keeps it, and its name in the `holidays` library.
 _LOOKED_UP = {
     "lunar_new_year": ("SG", "Chinese New Year"),
+    "lunar_new_years_eve": ("CN", "Chinese New Year's Eve"),
     "mid_autumn": ("TW", "Mid-Autumn Festival"),
     "dragon_boat": ("TW", "Dragon Boat Festival"),
     "seollal": ("KR", "Korean New Year"),

@@ -36,7 +36,7 @@ _COMPANIONS = {
     "year": _YEAR_COMPANIONS + " weekday nth nth_of",
     "years": _YEAR_COMPANIONS + " weekday nth nth_of",
     "month": _MONTH_COMPANIONS,
-    "months": _MONTH_COMPANIONS,
+    "months": _MONTH_COMPANIONS + " days",
     "weeks": "weekday weekend part days",
     "days": "weekday",
     "weekday": "day digits nth nth_of",
@@ -53,6 +53,8 @@ _GLUE = re.compile("[oput,jIe=]{0,4}")
 _RANGE_GLUE = re.compile(",?j?o?T[pte]{0,2}")
 _LIST_GLUE = re.compile("[&,][pte]{0,2}")
 _CLAUSE_END = re.compile("[.,]")
+_FUTURE_PASSIVE = re.compile(">T?f<")
+"""In "will be moved", the last word only looks like the past tense."""
 _TENSE_REACH = 14
 _LAST_DAY = 31
 _MOST_NTH = 5
@@ -114,6 +116,8 @@ def _distance(match: _Match) -> Slots | None:
 
 def _weeks_from(match: _Match) -> Slots | None:
     """Reads "two weeks from tomorrow" and "a week on Friday"."""
+    if match.unit == "month" and match.has("D"):
+        return {"months": match.value("Nna"), "days": match.value("D")}
     days_in_unit = {"day": 1, "week": 7, "fortnight": 14}.get(match.unit)
     if days_in_unit is None:
         return None
@@ -191,7 +195,7 @@ def _day(match: _Match) -> Slots | None:
     if not 1 <= day <= _LAST_DAY or match.after == "q" or (match.after == "U" and not match.has("e")):
         return None
     if match.has("d"):
-        is_sure = match.has("NOr") and match.after != "N" and match.before[1] != "q"
+        is_sure = (match.has("NOr") or match.after == "T") and match.after != "N" and match.before[1] != "q"
     elif match.has("e"):
         is_sure = match.has("NO") and (match.after != "o" or match.has("O"))
     elif match.has("O"):
@@ -237,12 +241,13 @@ def _bare_unit(match: _Match) -> Slots | None:
 _RULES: list[tuple[str, Callable[[_Match], Slots | None]]] = [
     ("g[Or]?[WwMmU]|g[Nn]d|[Ww]h", lambda match: None),  # "Every Friday" names no one day, and nor does "Mr Friday".
     ("[Nna]U(?:[op]?D|[op]W)", _weeks_from),
-    ("B[Nna]o?U|[Nna]o?[Udy][AF]|U[AF]|I[Nna]o?U(?!A)", _distance),
+    ("Bo?[Nna]o?U|[Nna]o?[Udy][AF]|U[AF]|Io?[Nna]o?U(?!A)", _distance),
     ("[SsLl][Nn][Ud]|[Nn][sl]U|[Nn]Us(?![UWwMmHZ])", _stretch),
     ("[SsLlV]U|U[sl]", _shifted_unit),
     ("[Or]U", _nth_unit),
     ("[Orw]o?[Ww]", _nth_weekday),
     ("[SsLlV][Ww]|[Ww][sl](?!U)|[Ww]", _weekday),
+    ("(?<=WT)n(?![dkU])", lambda match: {"weekday": (match.value("n") - 1) % 7}),  # 周一到五 ends on a Friday.
     ("[Nn]k(?:N(?=[Tu]))?|[Nn]PU", _marked_month),
     ("[NOnr]o?[Mm](?!O)|(?<=[te])[NOr]o?[Mm]|[Mm]t?[NOr](?![qUdkWw]|o?[Mm])", _day_and_month),
     ("[SsLl][MmHZ]|[MmHZ][sl](?![UWw])|[MmHZ]", _named),
@@ -363,7 +368,8 @@ def _share(first: Slots, last: Slots) -> None:
 
 def _tense(kinds: str, mention: Mention) -> int:
     """The direction in which the nearest sign of tense in the mention's clause points."""
-    before = _CLAUSE_END.split(kinds[max(mention.start - _TENSE_REACH, 0) : mention.start])[-1][::-1]
+    earlier = _FUTURE_PASSIVE.sub(">", kinds[max(mention.start - _TENSE_REACH, 0) : mention.start])
+    before = _CLAUSE_END.split(earlier)[-1][::-1]
     after = _CLAUSE_END.split(kinds[mention.end : mention.end + _TENSE_REACH])[0]
     signs = [(side.find(sign), tense) for side in (before, after) for sign, tense in (("<", -1), (">", 1))]
     _, tense = min((sign for sign in signs if sign[0] >= 0), default=(0, 0))

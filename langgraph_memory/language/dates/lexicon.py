@@ -27,10 +27,10 @@ LANGUAGES_BY_SCRIPT = {
     "devanagari": ("hi",),
     "thai": ("th",),
 }
-UNSPACED = "\u0e00-\u0e7f\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
+_UNSPACED = "\u0e00-\u0e7f\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
 """The characters of scripts in which a date word may touch the next word. Each is a piece of its own."""
 
-PIECE = re.compile(rf"\d+(?:[-/.:]\d+|,\d{{1,3}}(?!\d))*|[\u0900-\u0963]+|[^\W\d_{UNSPACED}]+|[^ \t]")
+PIECE = re.compile(rf"\d+(?:[-/.:]\d+|,\d{{1,3}}(?!\d))*|[\u0900-\u0963]+|[^\W\d_{_UNSPACED}]+|[^ \t]")
 """A number with its inner punctuation, a word, or any other single character."""
 
 _DATE_KINDS = frozenset("DEHMmUWwZdky")
@@ -100,21 +100,22 @@ def phrases_by_first_piece(code: str) -> dict[str, list[tuple[str, tuple[Token, 
 @cache
 def script(name: str) -> Script:
     """The words of all languages that are written in a script."""
-    speakers: dict[str, list[str]] = defaultdict(list)
+    speakers = defaultdict(list)
     cues = set()
     for code in LANGUAGES_BY_SCRIPT[name]:
+        known, telling = set(), set()
         for phrase, tokens in language(code).phrases.items():
-            names_date = tokens[0][0] in _DATE_KINDS or tokens[-1][0] in _DATE_KINDS
-            if " " not in phrase and tokens[0][0] != "q":
-                is_telling = names_date and len(phrase) >= _SHORTEST_TELLING
-                speakers[phrase] += [code, code] if is_telling else [code]
-            if names_date:
-                # The longest piece is usually the rarest, so it lets the fewest texts through.
+            if tokens[0][0] in _DATE_KINDS or tokens[-1][0] in _DATE_KINDS:
                 pieces = _pieces(phrase)
+                known.update(pieces)
+                # The longest piece is usually the rarest, so it lets the fewest texts through.
                 cues.add(max(pieces, key=len))
-                for piece in pieces:
-                    if code not in speakers[piece]:
-                        speakers[piece].append(code)
+                if len(phrase) >= _SHORTEST_TELLING:
+                    telling.add(phrase)
+            elif tokens[0][0] != "q":
+                known.add(phrase)
+        for word in (*known, *telling):
+            speakers[word].append(code)
     return Script(dict(speakers), frozenset(cues))
 
 

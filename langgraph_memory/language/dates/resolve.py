@@ -5,6 +5,8 @@ from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from dateutil.relativedelta import relativedelta
+
 from langgraph_memory.language.dates import feasts, spans
 from langgraph_memory.language.dates.grammar import Mention, Slots
 from langgraph_memory.language.dates.spans import SATURDAY, SUNDAY, Period
@@ -69,7 +71,7 @@ class Resolver(NamedTuple):
         return self._weekday(slots["weekday"], slots.get("shift")) if "weekday" in slots else []
 
     def _counted_day(self, slots: Slots) -> list[Period]:
-        day = self.today + timedelta(slots["days"] + 7 * slots.get("weeks", 0))
+        day = self.today + relativedelta(months=slots.get("months", 0), weeks=slots.get("weeks", 0), days=slots["days"])
         if slots.get("weekday", day.weekday()) == day.weekday():
             return [spans.days(day)]
         # In Indonesian, "Friday yesterday" is last Friday. In other languages the two may be separate days.

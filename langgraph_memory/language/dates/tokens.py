@@ -29,16 +29,16 @@ from typing import Any, NamedTuple
 from langgraph_memory.language.dates import lexicon
 from langgraph_memory.language.dates.lexicon import PIECE, Token
 
+# These are compiled on first use, because wide ranges of characters are slow to compile.
 _SCRIPTS = (
-    ("kana", re.compile("[\u3041-\u30fa]")),
-    ("hangul", re.compile("[가-힣]")),
-    ("han", re.compile("[\u3400-\u9fff]")),
-    ("cyrillic", re.compile("[а-я]")),
-    ("arabic", re.compile("[\u0621-\u064a]")),
-    ("devanagari", re.compile("[\u0900-\u0963]")),
-    ("thai", re.compile("[\u0e01-\u0e5b]")),
+    ("kana", "[\u3041-\u30fa]"),
+    ("hangul", "[가-힣]"),
+    ("han", "[\u3400-\u9fff]"),
+    ("cyrillic", "[а-я]"),
+    ("arabic", "[\u0621-\u064a]"),
+    ("devanagari", "[\u0900-\u0963]"),
+    ("thai", "[\u0e01-\u0e5b]"),
 )
-_UNSPACED = re.compile(f"[{lexicon.UNSPACED}]")
 _LATIN_WORD = re.compile("[a-z]+")
 _DIGIT = re.compile(r"\d")
 _SEPARATOR = re.compile(r"([-/.:,])")
@@ -97,8 +97,8 @@ def _scripts(text: str) -> list[str]:
     if text.isascii():
         return ["latin"]
     for name, sign in _SCRIPTS:
-        if sign.search(text):
-            is_mostly_latin = len(_LATIN_WORD.findall(text)) > len(sign.findall(text))
+        if re.search(sign, text):
+            is_mostly_latin = len(_LATIN_WORD.findall(text)) > len(re.findall(sign, text))
             return ["latin", name] if is_mostly_latin else [name]
     return ["latin"]
 
@@ -136,9 +136,8 @@ class _Scanner:
         return None
 
     def _ends_word(self, end: int) -> bool:
-        if not self._text[end : end + 1].isalnum():
-            return True
-        return bool(_UNSPACED.search(self._text, end - 1, end + 1))
+        piece = PIECE.match(self._text, end - 1)
+        return piece is not None and piece.end() == end
 
     def _other(self, piece: str, start: int, earlier: list[Token]) -> tuple[tuple[Token, ...], int]:
         end = start + len(piece)
