@@ -59,7 +59,9 @@ def fit_softmax(examples: Examples) -> np.ndarray:
         return float(loss), gradient.ravel().astype(np.float64)
 
     start = np.zeros(classes * inputs.shape[1])
-    return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x.reshape(classes, -1)
+    return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x.reshape(
+        classes, -1
+    )
 
 
 def fit_association(queries: np.ndarray, statements: np.ndarray, everything: np.ndarray) -> list[np.ndarray]:
@@ -123,6 +125,7 @@ def train(embeddings: CachedEmbeddings) -> tuple[Classifier, list[float]]:
         for_raw_vectors(kind_weights, fit_softmax(statements), statement_side),
         for_raw_vectors(kind_weights, fit_softmax(queries), query_side),
         len(subjects),
+        mean,
     )
     return classifier, [accuracy(examples) for examples in (by_kind, statements, queries)]
 

@@ -24,6 +24,7 @@ from langgraph_memory.language.requests import OTHER_MESSAGES, REQUESTS
 from langgraph_memory.models.local import LocalReranker
 from langgraph_memory.models.masking import mask_personal, mask_secrets
 from langgraph_memory.records import Failure
+from langgraph_memory.search.classifier import Classifiers
 from langgraph_memory.search.probes import Probe
 from langgraph_memory.search.retriever import Retriever
 from langgraph_memory.search.vectorizer import Vectorizer
@@ -96,6 +97,7 @@ def open_store(
         ledger,
         index,
         vectorizer.try_query,
+        classifier=Classifiers(ledger, vectorizer).current,
         zones=zones,
         ram_bytes=settings.ram_mb * _BYTES_PER_MB,
         stop_words=settings.stop_words,

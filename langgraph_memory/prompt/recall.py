@@ -6,30 +6,30 @@ from itertools import groupby
 from typing import NamedTuple
 
 from langgraph_memory.language.terms import count_tokens
-from langgraph_memory.models.messages import annotation_of
+from langgraph_memory.models.messages import annotation_of, text_of
 from langgraph_memory.prompt.references import Shown
-from langgraph_memory.prompt.thread import ThreadView
+from langgraph_memory.prompt.thread import Step, ThreadView
 from langgraph_memory.prompt.window import Window
 from langgraph_memory.records import FACTS, MESSAGE
 from langgraph_memory.scopes import Reach
 from langgraph_memory.search.block import render
 from langgraph_memory.search.ranking import Hit
-from langgraph_memory.search.retriever import Retriever
+from langgraph_memory.search.retriever import Embed, Retriever
 from langgraph_memory.settings import Settings
-from langgraph_memory.storage.rows import Row, Space, Vectors, summary_id
+from langgraph_memory.storage.rows import Row, Space, summary_id
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import as_query
 
 Source = Callable[[Reach, str], Sequence[Row]]
 """Searches another service for a caller, best first. It keeps to a deadline and never raises."""
-Embed = Callable[[str], Vectors | None]
-"""Embeds a query. A turn passes its own, so that its question is embedded once for all who need the vector."""
 
 _LATER_TURN_SHARE = 0.3
 """After a thread's first turn, only strong matches may take more than this share of the budget."""
 _EXTERNAL_SHARE = 0.4
 """The share of the budget that another service's results may take."""
 _MAX_SHARE_OF_CONTEXT = 0.25
+_EARLIER_MESSAGES = 4
+_EARLIER_MESSAGE_LENGTH = 160
 _CORRECTION_LENGTH = 400
 """How many characters of a changed fact are shown, of the old text and of the new."""
 _MIN_CORRECTION_BUDGET = 1200
@@ -90,6 +90,7 @@ class Recaller:
             opening=opens_thread,
             soft_budget=int(budget * _LATER_TURN_SHARE) if earlier else None,
             embed=embed,
+            earlier_turns=_last_turns(earlier),
         )
         # A client that sends its whole history with each turn gives stored messages new ids, so text is compared too.
         said_texts = {message.content for message in said if isinstance(message.content, str)}
@@ -108,6 +109,7 @@ class Recaller:
         opening: bool = True,
         soft_budget: int | None = None,
         embed: Embed | None = None,
+        earlier_turns: str = "",
     ) -> list[Hit]:
         query = as_query(query)
         external: list[Hit] = []
@@ -125,6 +127,7 @@ class Recaller:
             soft_budget=soft_budget,
             cite=self._settings.grounded,
             embed_query=embed,
+            earlier_turns=earlier_turns,
         )
         return stored + external
 
@@ -141,6 +144,17 @@ class Recaller:
             if self._tokens([*kept, *group], zone) <= budget:
                 kept += group
         return kept
+
+
+def _last_turns(steps: Sequence[Step]) -> str:
+    """The start of each of the last messages that the user and the assistant exchanged, one to a line."""
+    lines: list[str] = []
+    for step in reversed(steps):
+        if text := text_of(step.messages[0].content).strip():
+            lines.insert(0, as_query(text[:_EARLIER_MESSAGE_LENGTH]))
+            if len(lines) == _EARLIER_MESSAGES:
+                break
+    return "\n".join(lines)
 
 
 def _corrections(view: ThreadView, shown: Sequence[Shown]) -> Iterator[list[Hit]]:

@@ -36,6 +36,7 @@ class Reference(NamedTuple):
     outdated: bool
     day: int | None = None
     """The day under which it was shown. A reference from before time zones has none, and was shown in UTC."""
+    has_passed: bool = False
 
 
 class Shown(NamedTuple):
@@ -80,7 +81,8 @@ def references_to(reach: Reach, lines: Sequence[Line], zone: tzinfo) -> list[Any
             references.append({"id": row.id, "text": text, "at": row.valid_from, "metadata": row.metadata, "day": day})
         else:
             space = "" if row.scope.space == reach.scope.space else row.scope.space
-            references.append([space, row.id, row.revision, line.start, line.stop, line.outdated, day])
+            reference = [space, row.id, row.revision, line.start, line.stop, line.outdated, day]
+            references.append([*reference, True] if line.has_passed else reference)
     return references
 
 
@@ -89,7 +91,11 @@ def _parse(references: Any) -> tuple[list[Reference], list[Line]]:
     stored, external = [], []
     for item in references if isinstance(references, (list, tuple)) else ():
         match item:
-            case [str(), str(), int(), int(), int(), bool()] | [str(), str(), int(), int(), int(), bool(), int()]:
+            case [str(), str(), int(), int(), int(), bool(), *rest] if list(map(type, rest)) in (
+                [],
+                [int],
+                [int, bool],
+            ):
                 stored.append(Reference(*item))
             case {"id": str(id_), "text": str(text), "at": int(at), "metadata": str(metadata)}:
                 row = Row(id=id_, kind="semantic", text=text, valid_from=at, metadata=metadata)
@@ -136,7 +142,9 @@ class BlockRenderer:
             if row is None or not row.kind:
                 unreadable = True
             elif row.state != "forgotten" and row.subscope in reach.scope.visible_subscopes and not row.expired(now):
-                lines.append(Line(row, reference.start, reference.stop, reference.outdated, reference.day))
+                lines.append(
+                    Line(row, reference.start, reference.stop, reference.outdated, reference.day, reference.has_passed)
+                )
 
         text = render(lines, cite=self._cite)
         expiries = (line.row.expires_at for line in lines if line.row.expires_at is not None)

@@ -35,6 +35,8 @@ class Line(NamedTuple):
     """Whether something that it says had been superseded when it was recalled."""
     shown_day: int | None = None
     """The day under which an earlier prompt showed it. It stays there, even if the user's zone has changed."""
+    has_passed: bool = False
+    """Whether it is a plan whose date had passed when it was recalled."""
 
     def day(self, zone: tzinfo) -> int:
         return self.row.day(zone) if self.shown_day is None else self.shown_day
@@ -94,6 +96,8 @@ def _remarks(line: Line) -> list[str]:
         remarks.append(_FORM_REMARKS[row.form])
     if line.outdated:
         remarks.append("outdated")
+    if line.has_passed:
+        remarks.append("date has passed")
     if row.form == "lesson":
         outcome = str(orjson.loads(row.metadata).get("outcome"))
         remarks.append(_OUTCOME_REMARKS.get(outcome, "lesson"))

@@ -8,10 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from langgraph_memory.language.traits import CORE, IDENTITY, STANDING
-from langgraph_memory.records import MESSAGE
 from langgraph_memory.search.pool import BASELINE_SAMPLE, Pool, Postings, bm25, find_postings
-from langgraph_memory.search.ranking import DAYS_TO_TELL
+from langgraph_memory.search.signals import DAYS_TO_TELL
 from langgraph_memory.search.visibility import Visibility
 from langgraph_memory.storage import candidates as stored
 from langgraph_memory.storage.ledger import Ledger
@@ -31,15 +29,9 @@ _LINK_DEPTH = 400
 _MOST_PERIODS = 12
 """A month with no year stands for one period in each of twelve years."""
 _ROWS_PER_PERIOD = 60
-_ROWS_PER_PERSONAL_GROUP = 30
-_PERSONAL_GROUPS = (
-    ("note", range(CORE, 2 * CORE)),
-    ("relation", range(CORE, 2 * CORE)),
-    ("note", range(STANDING, CORE)),
-    (MESSAGE, range(IDENTITY, CORE)),
-    (MESSAGE, range(STANDING, IDENTITY)),
-)
-"""Forms, each with a range of trait values. A range holds the rows whose highest trait is the one that begins it."""
+_LONGEST_PLAN = 31
+"""A row is found for a period if the dates that it speaks of end within this many days after it."""
+_PROFILE_ROWS = 30
 _ASSUMED_LENGTH = 20.0
 """The terms in an average passage. A guess will do here, because ranking scores the candidates again."""
 
@@ -59,8 +51,8 @@ class CandidateRequest(NamedTuple):
     term_weights: dict[int, float] | None = None
     """`None` means a search by vector alone, which needs no neighbouring messages either."""
     periods: Sequence[tuple[int, int]] = ()
-    personal: bool = False
-    """Whether to add the rows that say who the user is and what they always want."""
+    profile: Sequence[Vectors] | None = None
+    """If set, the core facts are added, and the passages that lie furthest in each of these directions."""
     zone: tzinfo = UTC
     """The zone in which the days of `periods` are counted."""
 
@@ -104,20 +96,24 @@ class IndexCandidates:
 
     def candidates(self, visibility: Visibility, request: CandidateRequest) -> Pool:
         ledger, space = self._ledger, self.space
-        pks = self._personal_rows(visibility) if request.personal else []
-        pks += self._dated_rows(visibility, request.periods, request.zone)
+        pks = self._dated_rows(visibility, request.periods, request.zone)
+        personal = []
+        if request.profile is not None:
+            pks += [row.pk for row in stored.core_facts(ledger, space, _row_conditions(visibility), _PROFILE_ROWS)]
+            for direction in request.profile:
+                personal += self._index.nearest(space, direction, _PROFILE_ROWS)
 
         for depth in self._depths(request):
             nearest = [] if request.vector is None else self._index.nearest(space, request.vector, depth)
             matching = self._best_by_keywords(request.term_weights or {}, depth)
             if request.term_weights is not None:
                 pks += stored.messages_around(ledger, {*nearest[:_WITH_NEIGHBOURS], *matching[:_WITH_NEIGHBOURS]})
-            pool = Pool.of(stored.gather(ledger, space, nearest + matching, pks))
+            pool = Pool.of(stored.gather(ledger, space, nearest + matching + personal, pks))
             can_go_deeper = depth < min(_SECOND_DEPTH, space.size)
             if can_go_deeper and _count_copies(pool) > _MOST_COPIES:
                 continue
             if len(pool.passages) >= space.size or _has_enough(pool, visibility, request.at_least):
-                return pool
+                return self._with_messages(pool)
             if request.vector is None:
                 break
 
@@ -126,7 +122,9 @@ class IndexCandidates:
         passing = filter(visibility.passes_filter, visible)
         limit = request.at_least if request.vector is None else None  # With a vector, any of them may be the nearest.
         pks += [row.pk for row in islice(passing, limit)]
-        return Pool.of(stored.gather(ledger, space, nearest + matching, pks, whole=True))
+        return self._with_messages(
+            Pool.of(stored.gather(ledger, space, nearest + matching + personal, pks, whole=True))
+        )
 
     def with_rows(self, pool: Pool, pks: Collection[int]) -> Pool:
         absent = set(pks) - set(pool.table["pk"].tolist())
@@ -169,20 +167,23 @@ class IndexCandidates:
         best: list[int] = ids[best_first[:limit]].tolist()
         return best
 
-    def _personal_rows(self, visibility: Visibility) -> list[int]:
-        subscopes = visibility.subscopes or ()
-        pks = []
-        for form, traits in _PERSONAL_GROUPS:
-            pks += stored.pks_by_traits(self._ledger, self.space, subscopes, form, traits, _ROWS_PER_PERSONAL_GROUP)
-        return pks
-
     def _dated_rows(self, visibility: Visibility, periods: Sequence[tuple[int, int]], zone: tzinfo) -> list[int]:
-        subscopes = visibility.subscopes or ()
+        """The rows that were said in one of the periods or just after it, and those that speak of one."""
+        place = (self._ledger, self.space, visibility.subscopes or ())
         pks = []
         for first_day, end_day in periods[:_MOST_PERIODS]:
-            start, end = first_day * DAY, (end_day + DAYS_TO_TELL) * DAY
-            pks += stored.pks_created_between(self._ledger, self.space, subscopes, start, end, _ROWS_PER_PERIOD)
+            # A bare date is stored as midnight in UTC, so west of there the period is read from that time on.
+            start = first_day * DAY - max(0, offset_at(first_day * DAY, zone)) * SECOND
+            end = (end_day + DAYS_TO_TELL) * DAY
+            pks += stored.pks_created_between(*place, start, end, _ROWS_PER_PERIOD)
+            pks += stored.pks_speaking_of(*place, first_day, end_day + _LONGEST_PLAN, _ROWS_PER_PERIOD)
         return pks
+
+    def _with_messages(self, pool: Pool) -> Pool:
+        """The pool, with the messages that its facts were drawn from."""
+        ids = {id_ for row in compress(pool.rows, pool.table["messages"][:, 0]) for id_ in row.source_ids}
+        absent = ids - {row.id for row in pool.rows}
+        return self.with_rows(pool, [row.pk for row in self._ledger.latest(self.space.id, absent).values()])
 
 
 def _row_conditions(visibility: Visibility) -> stored.RowConditions:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from langgraph_memory.language.kinds import EXAMPLES, KINDS
+from langgraph_memory.language.kinds import EXAMPLES, KINDS, PROFILE
 from langgraph_memory.search.probes import PerEmbedder, fit_ridge
 from langgraph_memory.search.vectorizer import Vectorizer
 from langgraph_memory.storage.ledger import Ledger
@@ -51,10 +51,8 @@ class Classifier(NamedTuple):
     for_memories: Vectors
     for_queries: Vectors
     subjects: int
-
-    @property
-    def dimensions(self) -> int:
-        return self.for_memories.shape[1] - 1
+    mean: Vectors
+    """The mean vector of the examples, which is what the embedder gives to any text."""
 
     def read_memories(self, vectors: Vectors) -> Vectors:
         """One row of numbers for each vector, which `split` turns into a `Reading`. A zero vector says nothing."""
@@ -73,11 +71,11 @@ class Classifier(NamedTuple):
             numbers[..., : len(KINDS)], numbers[..., len(KINDS) : end_of_subjects], numbers[..., end_of_subjects:]
         )
 
-    def direction(self, *kinds: str) -> Vectors:
-        """A unit vector whose nearest neighbours are the memories likeliest to be of these kinds."""
+    @property
+    def profile_directions(self) -> list[Vectors]:
+        """For each kind in `PROFILE`, a vector whose nearest neighbours are the memories likeliest to be of it."""
         weights = self.for_memories[: len(KINDS), :-1]
-        direction: Vectors = _selector(kinds) @ (weights - weights.mean(axis=0))
-        return direction / np.linalg.norm(direction)
+        return [weights[KINDS.index(kind)] for kind in PROFILE]
 
     def _to_probabilities(self, scores: Vectors) -> Vectors:
         kinds, subjects, _ = self.split(scores)
@@ -121,8 +119,8 @@ def _trained() -> list[_Trained]:
 
 
 def _from_fields(fields: Sequence[Any]) -> Classifier:
-    for_memories, for_queries, subjects = fields
-    return Classifier(np.array(for_memories, np.float32), np.array(for_queries, np.float32), int(subjects))
+    for_memories, for_queries, subjects, mean = (np.array(field, np.float32) for field in fields)
+    return Classifier(for_memories, for_queries, int(subjects), mean)
 
 
 def calibrate(vectors: Vectors, query_shift: Vectors) -> Classifier | None:
@@ -142,7 +140,7 @@ def calibrate(vectors: Vectors, query_shift: Vectors) -> Classifier | None:
     for_memories = max(_TEMPERATURES, key=likelihood) * np.column_stack([fit.weights.T, fit.offset])
     for_queries = for_memories.copy()
     for_queries[:, -1] -= for_queries[:, :-1] @ query_shift
-    return _from_fields([for_memories, for_queries, 0])
+    return _from_fields([for_memories, for_queries, 0, vectors.mean(axis=0)])
 
 
 class Classifiers:

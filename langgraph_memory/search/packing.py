@@ -4,59 +4,61 @@ A rank only puts rows in order. Whether the best of them is any good is judged b
 for the best of many unrelated texts and about 0.5 for an answer. Sizes and costs are in quarters of a token.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
-from datetime import tzinfo
-from math import exp, inf, log
+from math import exp, inf
 from typing import NamedTuple
 
 import numpy as np
 
-from langgraph_memory.language.terms import PASSAGE, QUARTERS_PER_TOKEN, count_tokens, quarters
-from langgraph_memory.language.traits import CORE, STANDING, is_conditional
+from langgraph_memory.language.kinds import IMPERSONAL
+from langgraph_memory.language.terms import PASSAGE, QUARTERS_PER_TOKEN, quarters
+from langgraph_memory.language.traits import CORE
 from langgraph_memory.records import FACTS, MESSAGE
 from langgraph_memory.search.block import CLOSING, OPENING, Line, render_day, render_line
 from langgraph_memory.search.pool import Floats
-from langgraph_memory.search.ranking import Hit, Ranking, scarcity
+from langgraph_memory.search.ranking import Hit, Ranking
 from langgraph_memory.storage.rows import Row
 
 _FENCE_COST = quarters(OPENING + CLOSING)
 _DATE_COST = quarters(render_day(0))
-_SPEAKER_COST = 10
-"""A guess at what the speaker's name adds to a line that has not been rendered yet."""
+_LINE_COST = 16
+"""A guess at what the speaker's name and the date add to a line that has not been rendered yet."""
 _LENGTH_PENALTY = 0.9
 """How much a line's length counts against it. At 1, lines would be chosen purely by their probability per token."""
 _LARGEST_WHOLE_SHARE = 0.8
 """A text that would take more than this share of the budget is shown by its best passage."""
-
 _LEAST_CONSIDERED = 40
 _MOST_CONSIDERED = 1000
-_TOKENS_PER_LINE = 20
+_TOKENS_PER_LINE = 10
+_FAR_BEHIND = 10.0
+"""A row whose rank is this far below the best one's is not worth its tokens."""
+
+_FACT_HANDICAP = 1.0
+"""A fact holds less detail than its message, so it competes for a line as if its rank were this much lower."""
+_NEAR_THE_BEST = 3.0
+_MORE_DETAIL = 60
+"""A message that is this much longer than a fact drawn from it has more to tell than that fact."""
 
 _PINNED_SHARE = 0.15
+_UNPINNED_TOKENS = 30
+"""An unmarked line may only seem to belong to the profile, so such lines get this much less than the pinned share."""
 _MOST_PIN_CANDIDATES = 60
-_LONGEST_PINNED_MESSAGE = 40
-"""A message of more tokens than this is not taken for a part of the profile."""
-_WISH_SIMILARITY = 1.5
-"""A standing wish bears on a request from this many standard deviations of similarity."""
 
-_SILENT_BELOW = 0.25
-_FULL_BUDGET_FROM = 0.35
+_SILENT_BELOW = 0.3
+_FULL_BUDGET_FROM = 0.45
 """As the best relevance rises from `_SILENT_BELOW` to this, the block may take from none to all of its budget."""
 _STRONG_RELEVANCE = 0.6
 _STRONG_EXACTNESS = 0.5
 _ROWS_JUDGED = 10
 _COVERAGE_WEIGHT = 0.3
-_ABOUT_USER_BONUS = 0.26
-_UNSPACED_PENALTY = 0.02
-"""Unrelated texts in an unspaced script seem this much more relevant, because pieces of words match by chance."""
-_UNRELATED_RELEVANCE = 0.15
-_HANDFUL_OF_PASSAGES = 15
-_FEW_PASSAGES = 50
-_SHARED_WORD_COVERAGE = 0.1
-"""Less coverage than this is only a stray piece of a word."""
-_POOR_RANK = (2.0, 4.0)
-_FAR_BEHIND = (10.0, 2.0)
-"""A poor rank, and a wide gap in rank. Each has one value for a large space and one for a nearly empty space."""
+_PERSONAL_BONUS = 0.45
+"""What a query gains in relevance by being about the user, or by asking for something that should suit them."""
+_SHORT_HISTORY_BONUS = 0.2
+_SHORT_HISTORY_PASSAGES = 30
+
+Key = tuple[int, str]
+"""The space id and the id of a memory."""
 
 
 class BlockRequest(NamedTuple):
@@ -68,171 +70,200 @@ class BlockRequest(NamedTuple):
     soft_budget: int | None
     opening: bool
     cite: bool
-    shown: Collection[tuple[int, str]]
+    shown: Collection[Key]
     excerpts: Collection[tuple[int, str, int]]
-
-
-class _PricedLine(NamedTuple):
-    """A line that may go into the block."""
-
-    row_index: int
-    line: Line
-    cost: int
-    """The size of the rendered line, without the date above it."""
-
-
-class _PromptContents:
-    """Tracks what the prompt says so far, so that the block repeats none of it."""
-
-    def __init__(self, shown: Collection[tuple[int, str]], zone: tzinfo) -> None:
-        self._zone = zone
-        self._ids = set(shown)
-        self._sources: set[tuple[int, str]] = set()
-        self._texts: set[tuple[str, int | None]] = set()
-
-    def add(self, row: Row) -> None:
-        if row.valid_to is None:
-            self._ids.add((row.space_id, row.id))
-        else:  # An outdated message cannot stand in for those of its facts that still hold.
-            self._ids.discard((row.space_id, row.id))
-        self._sources |= _sources_of(row)
-        self._texts.add(_text_key(row, self._zone))
-
-    def covers(self, row: Row) -> bool:
-        """Whether the prompt has a fact drawn from this row, the same text, or all the sources of this fact."""
-        if (row.space_id, row.id) in self._sources or _text_key(row, self._zone) in self._texts:
-            return True
-        sources = _sources_of(row)
-        return bool(sources) and sources <= self._ids
-
-
-def _sources_of(row: Row) -> set[tuple[int, str]]:
-    """The space and id of each message that a fact was drawn from."""
-    if row.form not in FACTS or row.sources == "[]":
-        return set()
-    return {(row.space_id, source) for source in row.source_ids}
-
-
-def _text_key(row: Row, zone: tzinfo) -> tuple[str, int | None]:
-    """What two rows share if they say the same. For an event that includes the day, since events can recur."""
-    day = row.day(zone) if row.kind == "episodic" else None
-    return row.text.casefold().strip(" \n.。"), day
 
 
 def pack(ranking: Ranking, request: BlockRequest) -> list[Hit]:
     """The hits to show, best first. Their rendered block is within the budget."""
-    contents = _PromptContents(request.shown, ranking.query.zone)
+    block = _Block(ranking, request)
     considered = min(_LEAST_CONSIDERED + request.budget // _TOKENS_PER_LINE, _MOST_CONSIDERED)
     top = ranking.top(considered + len(request.shown))
     top = [index for index in top if not ranking.row(index).is_tool_output_outside(request.thread_id)]
-    least_rank = _least_rank(ranking, top)
+    least_rank = _best_rank(ranking, top) - _FAR_BEHIND
     candidates = []
     for index in top:
         row = ranking.row(index)
-        is_bare_reply = row.role == "assistant" and not ranking.signals["substance"][index]  # It is "OK." or the like.
-        if (row.space_id, row.id) in request.shown:
-            contents.add(row)
-        elif ranking.ranks[index] >= least_rank and not is_bare_reply:
+        if _key(row) in request.shown:
+            block.note_shown(row)
+        elif ranking.ranks[index] >= least_rank and not ranking.is_bare_reply(index):
             candidates.append(index)
 
-    chosen = _fill(ranking, request, candidates, contents)
-    chosen.sort(key=lambda priced: -ranking.ranks[priced.row_index])
-    return [ranking.hit(index, explain=True, span=(line.start, line.stop)) for index, line, _ in chosen]
-
-
-def _fill(
-    ranking: Ranking, request: BlockRequest, candidates: list[int], contents: _PromptContents
-) -> list[_PricedLine]:
-    """Take lines greedily by their value for their size. Only pins and strong matches may pass the soft limit."""
     hard_limit = QUARTERS_PER_TOKEN * request.budget
     soft_limit = hard_limit * _share_of_budget(ranking, candidates)
     if request.soft_budget is not None:
         soft_limit = min(soft_limit, QUARTERS_PER_TOKEN * request.soft_budget)
     strong = _strong_matches(ranking, candidates) if soft_limit < hard_limit else set()
-    pins = _choose_pins(ranking, request)
-    eligible = {*(candidates if soft_limit else strong), *pins}
+    wanted = candidates if soft_limit else [index for index in candidates if index in strong]
+    pins = _pin_candidates(ranking, request)
+    newer = ranking.newer_statements([*wanted, *pins])
 
-    full_sizes = ranking.column("size")
-    shown_whole = set()
-    sizes = {}
-    for index in eligible:
-        size = int(full_sizes[index])
-        if size <= (hard_limit if index in strong else soft_limit) * _LARGEST_WHOLE_SHARE:
-            shown_whole.add(index)
-            sizes[index] = size
+    # The best line goes first, so that under a small budget the profile cannot take its place.
+    in_order = _by_value_for_size(ranking, wanted, soft_limit)
+    for index in in_order[:1]:
+        block.take(index, newer.get(index), hard_limit if index in strong else soft_limit)
+    before_pins = block.spent
+    for index in pins:
+        reserve = 0 if ranking.row(index).traits & CORE else QUARTERS_PER_TOKEN * _UNPINNED_TOKENS
+        limit = min(hard_limit, before_pins + hard_limit * _PINNED_SHARE - reserve)
+        block.take(index, newer.get(index), limit, is_pin=True)
+    for index in in_order[1:]:
+        block.take(index, newer.get(index), hard_limit if index in strong else soft_limit)
+
+    best_first = sorted(block.lines.items(), key=lambda item: -ranking.ranks[item[0]])
+    return [ranking.hit(index, explain=True, span=(line.start, line.stop)) for index, (line, _) in best_first]
+
+
+def _by_value_for_size(ranking: Ranking, indices: list[int], limit: float) -> list[int]:
+    sizes = ranking.column("size")[indices]
+    sizes = np.where(sizes <= limit * _LARGEST_WHOLE_SHARE, sizes, sizes.clip(max=PASSAGE))
+    facts, messages = ranking.fact_links()
+    has_message = np.isin(indices, facts[~ranking.column("outdated")[messages]])
+    values = ranking.ranks[indices] - _LENGTH_PENALTY * np.log(sizes + _LINE_COST) - _FACT_HANDICAP * has_message
+    return [indices[position] for position in (-values).argsort(kind="stable").tolist()]
+
+
+class _PricedLine(NamedTuple):
+    line: Line
+    cost: int
+    """The size of the rendered line, without the date above it."""
+
+
+class _Block:
+    """The lines chosen so far. It repeats nothing that it holds, or that the prompt holds already."""
+
+    def __init__(self, ranking: Ranking, request: BlockRequest) -> None:
+        self._ranking = ranking
+        self._request = request
+        self._sizes: list[int] = ranking.column("size").tolist()
+        self._best_rank = ranking.ranks.max()
+        self.lines: dict[int, _PricedLine] = {}
+        self.spent = _FENCE_COST
+        self._days = Counter[int]()
+        self._whole = set(request.shown)
+        self._texts: set[tuple[str, int | None]] = set()
+        self._stand_ins: dict[int, set[Key]] = {}
+        """The facts that stand in for their messages, and give way if those are taken after all."""
+        self._fact_sizes: dict[Key, int] = {}
+        """For each message, the size of those of its facts that are in the prompt to stay."""
+
+    def note_shown(self, row: Row) -> None:
+        """Take note of a memory that is in the prompt to stay."""
+        if row.valid_to is not None:  # An outdated message cannot stand in for those of its facts that still hold.
+            self._whole.discard(_key(row))
+        self._texts.add(self._text_key(row))
+        for source in _sources_of(row):
+            self._fact_sizes[source] = self._fact_sizes.get(source, 0) + quarters(row.text)
+
+    def take(self, index: int, newer: int | None, limit: float, *, is_pin: bool = False) -> None:
+        """Add a row, if the block stays within the limit. An older statement comes only after the `newer` one."""
+        if newer is not None and not self._has(newer):
+            self.take(newer, None, limit, is_pin=is_pin)
+        if is_pin:
+            self._stand_ins.pop(index, None)
+        if index in self.lines or not (newer is None or self._has(newer)):
+            return
+        is_whole = is_pin or self._sizes[index] <= limit * _LARGEST_WHOLE_SHARE
+        if is_whole and not self._stand_ins and self.spent + self._sizes[index] > limit:
+            return  # Most rows are turned away here, which saves rendering them.
+        row = self._ranking.row(index)
+        stays = is_pin or self._adds_to_its_message(index)
+        if self._repeats(row, self._sizes[index], beside_its_message=stays):
+            return
+        line, cost = self._price(index, whole=is_whole)
+        is_whole = line.stop - line.start == len(row.text)
+        if (row.space_id, row.id, line.start) in self._request.excerpts:
+            return
+
+        stands_for_facts = is_whole and row.valid_to is None
+        replaced = [fact for fact, sources in self._stand_ins.items() if stands_for_facts and _key(row) in sources]
+        day = row.day(self._ranking.query.zone)
+        saved = sum(self.lines[fact].cost for fact in replaced)
+        if self.spent + cost - saved + (0 if self._days[day] else _DATE_COST) > limit:
+            return
+        self._add(index, _PricedLine(line, cost))
+        for fact in replaced:
+            self._remove(fact)
+        if stands_for_facts:
+            self._whole.add(_key(row))
+        if stays or not _sources_of(row):
+            self.note_shown(row)
         else:
-            sizes[index] = min(size, PASSAGE)
+            self._stand_ins[index] = _sources_of(row)
 
-    def priority(index: int) -> tuple[float, int]:
-        return ranking.ranks[index] - _LENGTH_PENALTY * log(sizes[index] + _SPEAKER_COST), index
+    def _add(self, index: int, priced: _PricedLine) -> None:
+        day = priced.line.day(self._ranking.query.zone)
+        self.spent += priced.cost + (0 if self._days[day] else _DATE_COST)
+        self._days[day] += 1
+        self.lines[index] = priced
 
-    spent = _FENCE_COST
-    reserved_for_pins = sum(pin.cost + _DATE_COST for pin in pins.values())
-    days: set[int] = set()
-    chosen = []
-    for index in sorted(eligible, key=priority, reverse=True):
-        pin = pins.get(index)
-        if pin:
-            reserved_for_pins -= pin.cost + _DATE_COST
-        limit = min(hard_limit - reserved_for_pins, hard_limit if pin or index in strong else soft_limit)
-        if index in shown_whole and spent + sizes[index] > limit:
-            continue  # Most rows are turned away here, which saves rendering them.
-        priced = pin or _price(ranking, index, request, whole=index in shown_whole)
-        row = priced.line.row
-        day = row.day(ranking.query.zone)
-        cost = priced.cost if day in days else priced.cost + _DATE_COST
-        if spent + cost > limit or contents.covers(row):
-            continue
-        if (row.space_id, row.id, priced.line.start) in request.excerpts:
-            continue
-        spent += cost
-        days.add(day)
-        contents.add(row)
-        chosen.append(priced)
-    return chosen
+    def _remove(self, index: int) -> None:
+        del self._stand_ins[index]
+        priced = self.lines.pop(index)
+        day = priced.line.day(self._ranking.query.zone)
+        self._days[day] -= 1
+        self.spent -= priced.cost + (0 if self._days[day] else _DATE_COST)
 
+    def _has(self, index: int) -> bool:
+        row = self._ranking.row(index)
+        return index in self.lines or self._repeats(row, self._sizes[index], beside_its_message=False)
 
-def _price(ranking: Ranking, index: int, request: BlockRequest, *, whole: bool) -> _PricedLine:
-    row = ranking.row(index)
-    start, stop = (0, len(row.text)) if whole else ranking.span(index)
-    line = Line(row, start, stop, outdated=row.valid_to is not None)
-    return _PricedLine(index, line, quarters(render_line(line, cite=request.cite)))
+    def _repeats(self, row: Row, size: int, *, beside_its_message: bool) -> bool:
+        """Whether the prompt has this row, the same text, this fact's message, or a fact that tells as much."""
+        if _key(row) in self._request.shown or self._text_key(row) in self._texts:
+            return True
+        if row.form == MESSAGE:
+            return size < self._fact_sizes.get(_key(row), -_MORE_DETAIL) + _MORE_DETAIL
+        return not beside_its_message and not self._whole.isdisjoint(_sources_of(row))
 
+    def _adds_to_its_message(self, index: int) -> bool:
+        """Whether a fact near the top has what its message may leave to the context: a date, or a name asked for."""
+        ranking = self._ranking
+        if ranking.ranks[index] < self._best_rank - _NEAR_THE_BEST or not _sources_of(ranking.row(index)):
+            return False
+        asks_date = ranking.query.parsed.asks_time or bool(ranking.query.parsed.periods)
+        return (asks_date and ranking.row(index).dates is not None) or ranking.names_more_than_its_messages(index)
 
-def _choose_pins(ranking: Ranking, request: BlockRequest) -> dict[int, _PricedLine]:
-    """The lines that are shown whatever their rank.
+    def _price(self, index: int, *, whole: bool) -> _PricedLine:
+        row = self._ranking.row(index)
+        line = self._ranking.line(index, (0, len(row.text)) if whole else None)
+        return _PricedLine(line, quarters(render_line(line, cite=self._request.cite)))
 
-    These are the profile, on a thread's first turn, and on any turn the standing wishes that bear on the request.
-    """
-    personal = ((ranking.column("traits") >= STANDING) & ranking.visible).nonzero()[0]
-    best_first = personal[(-ranking.ranks[personal]).argsort(kind="stable")]
-    remaining = QUARTERS_PER_TOKEN * request.budget * _PINNED_SHARE
-    pins = {}
-    for index in best_first[:_MOST_PIN_CANDIDATES].tolist():
-        row = ranking.row(index)
-        if len(row.text) > remaining or (row.space_id, row.id) in request.shown:
-            continue
-        opens_thread = request.opening and row.scope.space == request.own_space and _belongs_to_profile(row)
-        if opens_thread or _is_relevant_wish(ranking, index, opening=request.opening):
-            priced = _price(ranking, index, request, whole=True)
-            if priced.cost + _DATE_COST <= remaining:
-                pins[index] = priced
-                remaining -= priced.cost + _DATE_COST
-    return pins
+    def _text_key(self, row: Row) -> tuple[str, int | None]:
+        """What two rows share if they say the same. For an event that includes the day, since events can recur."""
+        day = row.day(self._ranking.query.zone) if row.kind == "episodic" else None
+        return row.text.casefold().strip(" \n.。"), day
 
 
-def _belongs_to_profile(row: Row) -> bool:
-    """Whether a personal row holds for any request. Short messages count, since there may be no model to find facts."""
-    if row.form != MESSAGE:
-        return bool(row.traits & CORE)
-    return row.valid_to is None and count_tokens(row.text) <= _LONGEST_PINNED_MESSAGE and not is_conditional(row.text)
+def _key(row: Row) -> Key:
+    return row.space_id, row.id
 
 
-def _is_relevant_wish(ranking: Ranking, index: int, *, opening: bool) -> bool:
-    """Whether a row is a standing wish that is near enough to the request. Later in a thread it must be nearer."""
-    if not ranking.row(index).traits & STANDING or ranking.signals["meaning"][index] < _WISH_SIMILARITY:
-        return False
-    return opening or bool(ranking.closeness([index])[0] >= _SILENT_BELOW)
+def _sources_of(row: Row) -> set[Key]:
+    """The messages that a fact was drawn from."""
+    if row.form not in FACTS or row.sources == "[]":
+        return set()
+    return {(row.space_id, source) for source in row.source_ids}
+
+
+def _pin_candidates(ranking: Ranking, request: BlockRequest) -> list[int]:
+    """The profile, which opens a thread whatever the request. Marked facts come first, and then the best ranks."""
+    if not request.opening:
+        return []
+    is_core = ranking.column("traits") >= CORE
+    personal = ((is_core | ranking.in_profile()) & ranking.visible).nonzero()[0]
+    best_first = personal[np.lexsort((-ranking.ranks[personal], ~is_core[personal]))][:_MOST_PIN_CANDIDATES]
+    return [index for index in best_first.tolist() if ranking.row(index).scope.space == request.own_space]
+
+
+def _best_rank(ranking: Ranking, top: Sequence[int]) -> float:
+    """A question or a reply may match well and yet tell nothing, so neither counts as the best row."""
+    signals = ranking.signals
+    for index in top:
+        is_question = signals["same question"][index] or signals["only asks"][index]
+        if not (is_question or signals["assistant"][index] or ranking.row(index).text == ranking.query.parsed.text):
+            return float(ranking.ranks[index])
+    return -inf
 
 
 def _relevance(ranking: Ranking, indices: list[int]) -> Floats:
@@ -244,42 +275,17 @@ def _relevance(ranking: Ranking, indices: list[int]) -> Floats:
     return relevance
 
 
-def _least_rank(ranking: Ranking, top: Sequence[int]) -> float:
-    """The rank below which a row is not worth its tokens, because it is both poor and far behind the best.
-
-    In a large space the budget keeps most rows out. In a small one everything would fit, so this is stricter there.
-    """
-    query, signals = ranking.query.parsed, ranking.signals
-    smallness = 0 if query.is_sweeping else scarcity(ranking.distinct_passages)
-    for index in top:
-        # A question or a reply may match well and yet tell nothing, so neither counts as the best row.
-        is_question = signals["same question"][index] or signals["only asks"][index]
-        if is_question or signals["assistant"][index] or ranking.row(index).text == query.text:
-            continue
-        poor = np.interp(smallness, (0, 1), _POOR_RANK)
-        far_behind = ranking.ranks[index] - np.interp(smallness, (0, 1), _FAR_BEHIND)
-        return float(min(poor, far_behind))
-    return -inf
-
-
 def _share_of_budget(ranking: Ranking, candidates: list[int]) -> float:
     """How much of the budget the block may take, from 0 for a request that has nothing to do with memory, to 1."""
     if not candidates:
         return 0.0
-    query = ranking.query.parsed
-    about_user = query.about_user or query.asks_assistant or "speaker" in ranking.signals
-    if query.is_sweeping or (about_user and query.periods):
-        return 1.0
-
-    judged = candidates[:_ROWS_JUDGED]
-    relevance = float(_relevance(ranking, judged).max())
-    relevance += _ABOUT_USER_BONUS * about_user
-    relevance -= _UNSPACED_PENALTY * query.unspaced_share
+    query = ranking.query
+    personal = 1 - query.chance(*IMPERSONAL) if query.reading else float(query.parsed.is_first_person)
+    if query.parsed.asks_assistant or "speaker" in ranking.signals:
+        personal = 1
+    relevance = float(_relevance(ranking, candidates[:_ROWS_JUDGED]).max()) + _PERSONAL_BONUS * personal
     # The thresholds allow for the best of many unrelated texts. The best of a handful scores less by chance.
-    relevance += _UNRELATED_RELEVANCE * exp(-ranking.distinct_passages / _HANDFUL_OF_PASSAGES)
-    # Among few memories, a shared word or a question about oneself is seldom a coincidence.
-    if about_user or ranking.coverage[judged].max() > _SHARED_WORD_COVERAGE:
-        relevance += _FULL_BUDGET_FROM * exp(-ranking.distinct_passages / _FEW_PASSAGES)
+    relevance += _SHORT_HISTORY_BONUS * exp(-ranking.distinct_passages / _SHORT_HISTORY_PASSAGES)
     share = (relevance - _SILENT_BELOW) / (_FULL_BUDGET_FROM - _SILENT_BELOW)
     return min(1.0, max(0.0, share))
 

@@ -11,14 +11,16 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from langgraph_memory.language.terms import fold, quarters, split_words
 from langgraph_memory.language.traits import only_asks
-from langgraph_memory.records import MESSAGE
+from langgraph_memory.records import FACTS, MESSAGE
+from langgraph_memory.search.classifier import Classifier, Reading
 from langgraph_memory.search.visibility import Visibility
 from langgraph_memory.storage.candidates import LINKABLE
-from langgraph_memory.storage.rows import TERM, Part, Row, Slice, Vectors, invert, unpack_vectors
+from langgraph_memory.storage.rows import MOST_DATES, TERM, Part, Row, Slice, Vectors, invert, unpack_vectors
 from langgraph_memory.support.clock import DAY, SECOND, Bound, offset_at
 
 Floats = NDArray[np.float32]
@@ -35,7 +37,12 @@ _NO_KIND = 0
 _NO_OFFSET = 2**31 - 1
 _ROW_OVERHEAD = 1100
 """The bytes of RAM that a row takes apart from its long texts."""
+_READING_BYTES = 330
 _NEIGHBOUR_OFFSETS = (-2, -1, 1, 2)
+_KEYED_MESSAGES = 3
+"""A fact leads to this many of its messages, the newest ones."""
+_NO_MESSAGES = [0] * _KEYED_MESSAGES
+_NO_DATES = [[0, 0]] * MOST_DATES
 _BM25_K1 = 0.9
 _BM25_B = 0.25
 
@@ -48,6 +55,9 @@ _ROW_COLUMNS = np.dtype(
         ("thread", "i8"),
         ("name", "i8"),
         ("text", "i8"),
+        ("id", "i8"),
+        ("messages", "i8", (_KEYED_MESSAGES,)),  # The ids of the messages that a fact was drawn from.
+        ("dates", "i4", (MOST_DATES, 2)),  # Unused places hold the empty period from day 0 to day 0.
         ("valid_from", "i8"),
         ("valid_until", "i8"),
         ("expires_at", "i8"),
@@ -60,6 +70,9 @@ _ROW_COLUMNS = np.dtype(
         ("current", "?"),
         ("linkable", "?"),
         ("only_asks", "?"),
+        ("outdated", "?"),
+        ("summary", "?"),
+        ("may_be_core", "?"),
     ],
     align=True,
 )
@@ -71,7 +84,7 @@ _PASSAGE_COLUMNS = np.dtype(
 class Pool:
     """The rows that one search ranks: a whole space, or the candidates for one query.
 
-    A pool never changes, so threads can share it. Every row has at least one passage, and the passages stand in the
+    A pool's rows never change, so threads can share it. Every row has at least one passage, and the passages stand in the
     order of their rows.
     """
 
@@ -105,6 +118,8 @@ class Pool:
         self.speakers = {name: _name_words(name) for name in names if name}
         """The names of those who spoke, each with its folded words."""
         self.nbytes = int(table["bytes"].sum()) + passages.nbytes + vectors.nbytes + terms.nbytes + postings.nbytes
+        self.nbytes += len(passages) * _READING_BYTES
+        self._readings: tuple[Classifier, Floats] | None = None
 
     @classmethod
     def of(cls, data: Slice) -> Pool:
@@ -157,7 +172,34 @@ class Pool:
         positions = terms.searchsorted(added.terms, "right")
         terms = np.insert(terms, positions, added.terms)
         postings = _insert_records(postings, positions, added.postings)
-        return Pool(rows, table, passages, vectors, terms, postings)
+        pool = Pool(rows, table, passages, vectors, terms, postings)
+        if self._readings:  # Only the new passages need reading.
+            classifier, numbers = self._readings
+            pool._readings = classifier, np.concatenate([numbers[keep_passage], added._read(classifier)])
+        return pool
+
+    def readings(self, classifier: Classifier) -> Reading:
+        """What a classifier says of each passage."""
+        if self._readings is None or self._readings[0] is not classifier:
+            self._readings = classifier, self._read(classifier)
+        return classifier.split(self._readings[1])
+
+    def _read(self, classifier: Classifier) -> Floats:
+        if self.dimensions != len(classifier.mean):  # No passage is embedded yet.
+            return classifier.read_memories(np.zeros((len(self.passages), len(classifier.mean)), np.float32))
+        return classifier.read_memories(self.vectors)
+
+    def fact_links(self) -> tuple[Indices, Indices]:
+        """The facts that were drawn from a current message of this pool, and that message. Both are row indices."""
+        facts, places = self.table["messages"].nonzero()
+        messages = ((self.table["source"] != NOT_A_MESSAGE) & self.table["current"]).nonzero()[0]
+        if not len(facts) or not len(messages):
+            return facts[:0], facts[:0]
+        wanted, ids = self.table["messages"][facts, places], self.table["id"]
+        by_id = messages[ids[messages].argsort()]
+        nearest = by_id[ids[by_id].searchsorted(wanted).clip(max=len(by_id) - 1)]
+        is_found = ids[nearest] == wanted
+        return facts[is_found], nearest[is_found]
 
     def visible(self, visibility: Visibility) -> Mask:
         """Which rows meet all conditions of `visibility` but its `where`."""
@@ -271,6 +313,8 @@ def _table_entry(row: Row) -> tuple[Any, ...]:
     in_thread = row.seq is not None
     current = row.state == "current"
     size = quarters(row.text)
+    is_drawn = row.form in FACTS and row.sources != "[]"
+    is_unmarked_note = row.form == "note" and row.kind == "factual" and not is_drawn and '"core"' not in row.metadata
     return (
         row.pk,
         hash(row.kind) if row.kind else _NO_KIND,
@@ -278,6 +322,9 @@ def _table_entry(row: Row) -> tuple[Any, ...]:
         hash(row.thread_id) if in_thread else row.pk,
         hash(row.name),
         hash(row.text),
+        hash(row.id),
+        [*map(hash, row.source_ids[::-1]), *_NO_MESSAGES][:_KEYED_MESSAGES] if is_drawn else _NO_MESSAGES,
+        [*orjson.loads(row.dates), *_NO_DATES][:MOST_DATES] if row.dates else _NO_DATES,
         row.valid_from,
         _NEVER if current else row.valid_to or -_NEVER,
         row.expires_at or _NEVER,
@@ -290,16 +337,18 @@ def _table_entry(row: Row) -> tuple[Any, ...]:
         current,
         row.form in LINKABLE,
         in_thread and only_asks(row.text, row.traits),
+        row.valid_to is not None,
+        row.form == "summary",
+        is_unmarked_note or (row.role == "user" and row.valid_to is None),
     )
 
 
 def _source(row: Row) -> int:
     if row.form != MESSAGE:
         return NOT_A_MESSAGE
-    if row.role == "tool":
-        return TOOL
-    # An assistant that has a name counts as a person, because a chat between two people is stored that way.
-    return ASSISTANT if row.role == "assistant" and not row.name else PERSON
+    if row.is_from_person:
+        return PERSON
+    return TOOL if row.role == "tool" else ASSISTANT
 
 
 def _name_words(name: str) -> list[str]:
@@ -350,17 +399,10 @@ BASELINE_SAMPLE = 192
 """A baseline is measured on at most this many passages."""
 _STALE_AFTER_CHANGE = 0.1
 """A baseline is measured again when its space has grown or shrunk by more than this share."""
-_PRIOR_VECTORS = 2
-"""The mean is pulled towards zero as if by this many zero vectors, because a few memories say little about it."""
-_AXES = 12
-_LEAST_FOR_AXES = 3 * _AXES
-"""Principal axes are estimated only from more vectors, and more dimensions, than this."""
-_SPARE_AXES = 6
-"""Subspace iteration converges sooner when it tracks a few more axes than are wanted."""
-_ITERATIONS = 5
-_LEAST_AXIS_SHARE = 0.3
-"""A query keeps at least this share of its component along any principal axis."""
-_STAND_IN_QUERIES = 64
+_PRIOR_VECTORS = 4
+"""A few memories say little about the mean, so it is pulled towards the embedder's own as if by this many vectors."""
+_LEAST_FOR_SPREAD = 36
+_STAND_IN_QUERIES = 32
 """This many of the sampled passages stand in for queries when the spread is measured."""
 _LEAST_SPREAD = 0.06
 _UNMEASURED_SPREAD = 0.12
@@ -379,89 +421,58 @@ class ScoreBaseline(NamedTuple):
     """About how many embedded passages the space had when this was measured."""
     average_length: float
     """How many terms an average passage has."""
-    table: NDArray[np.void]
+    sample: NDArray[np.void]
     """The table entry of each sampled passage's row, from which `local_days` gives the usual dates."""
     mean: Vectors
-    axes: Vectors
-    """The directions in which the space varies most, each scaled by how much of it is taken out of a query."""
     spread: float
     """The standard deviation of the similarity between unrelated texts."""
 
     @classmethod
-    def measure(cls, pool: Pool, space_size: int) -> ScoreBaseline:
-        """Measure a space from a pool that holds all of its passages, or a fair sample of them."""
+    def measure(cls, pool: Pool, space_size: int, usual: Vectors) -> ScoreBaseline:
+        """Measure a space from a pool that holds all of its passages, or a fair sample of them.
+
+        `usual` is the embedder's mean vector for any text, or zeros if that is not known.
+        """
         # Each text counts once. Otherwise a question that is asked again and again would become what is ordinary.
         distinct = (pool.later_copies() == 0)[pool.passages["row"]].nonzero()[0]
         even_steps = np.linspace(0, len(distinct), min(BASELINE_SAMPLE, len(distinct)), endpoint=False)
         chosen = distinct[even_steps.astype(np.intp)]
         passages = pool.passages[chosen]
         vectors = pool.vectors[chosen[passages["embedded"]]]
+        embedded = space_size * len(vectors) // max(1, len(chosen))
+        if pool.dimensions != len(usual):  # Nothing in the space is embedded yet, or the query is not.
+            vectors = np.zeros((0, len(usual)), np.float32)
 
-        mean = vectors.sum(axis=0) / np.float32(len(vectors) + _PRIOR_VECTORS)
-        centred = vectors - mean
-        axes = _principal_axes(centred) if min(centred.shape) > _LEAST_FOR_AXES else centred[:0]
+        mean = (vectors.sum(axis=0) + _PRIOR_VECTORS * usual) / np.float32(len(vectors) + _PRIOR_VECTORS)
         return cls(
-            embedded=space_size * len(vectors) // max(1, len(chosen)),
+            embedded=embedded,
             average_length=float(max(1.0, passages["length"].sum() / max(1, len(chosen)))),
-            table=pool.table[passages["row"]],
+            sample=pool.table[passages["row"]],
             mean=mean,
-            axes=axes,
-            spread=_spread(centred, axes),
+            spread=_spread(vectors - mean),
         )
-
-    def without_vectors(self, dimensions: int) -> ScoreBaseline:
-        """This baseline with neutral vector statistics, for a space that has no vectors of that size yet."""
-        zeros = np.zeros((1, dimensions), np.float32)
-        return self._replace(mean=zeros[0], axes=zeros, spread=max(_UNMEASURED_SPREAD, dimensions**-0.5))
 
     def describes(self, space_size: int) -> bool:
         """Whether this still describes the space, now that it has `space_size` passages."""
         return abs(space_size - self.embedded) <= _STALE_AFTER_CHANGE * self.embedded
 
-    def direction(self, vector: Vectors) -> tuple[Vectors, float]:
-        """A direction and an offset, such that `direction @ other - offset` is a similarity in standard deviations."""
+    def similarities(self, pool: Pool, vector: Vectors) -> Floats:
+        """Each passage's similarity to a vector, in standard deviations. It is 0 where a passage has no vector."""
         centred = vector - self.mean
-        centred -= self.axes @ centred @ self.axes
-        length = max(float(centred @ centred) ** 0.5, _EPSILON)
-        direction = centred / np.float32(length * self.spread)
-        return direction, float(direction @ self.mean)
+        direction = centred / np.float32(max(float(centred @ centred) ** 0.5, _EPSILON) * self.spread)
+        offset = float(direction @ self.mean)
+        return pool.similarities(direction, offset) - offset
 
 
-def _spread(centred: Vectors, axes: Vectors) -> float:
+def _spread(centred: Vectors) -> float:
     """The standard deviation of the similarity between different passages, kept above what chance alone would give."""
     count, dimensions = centred.shape
-    measured = 0.0
-    if len(axes):
-        queries = centred[:_STAND_IN_QUERIES]
-        damped = queries - _inner_products(_inner_products(queries, axes), axes.T)
-        directions = damped / np.linalg.norm(damped, axis=1, keepdims=True).clip(_EPSILON)
-        similarities = _inner_products(directions, centred)
-        is_other_passage = np.eye(len(queries), count) == 0
-        measured = float(np.sqrt(np.square(similarities[is_other_passage]).mean()))
     typical_length = float(np.sqrt(np.vecdot(centred, centred).mean())) if count else 1.0
-    of_random_vectors = max(1, dimensions) ** -0.5
-    least = typical_length * max(_LEAST_SPREAD if measured else _UNMEASURED_SPREAD, of_random_vectors)
-    return float(max(measured, least, _EPSILON**0.5))
-
-
-def _principal_axes(centred: Vectors) -> Vectors:
-    """The first principal axes, found by subspace iteration.
-
-    A few broad topics would otherwise decide every similarity. Each axis is scaled so that taking it out of a query
-    leaves it about as much influence as the first axis that is not returned.
-    """
-    gram = _inner_products(centred, centred)
-    basis = np.random.default_rng(0).standard_normal((len(gram), _AXES + _SPARE_AXES), np.float32)
-    for _ in range(_ITERATIONS):
-        basis = np.linalg.qr(_inner_products(gram, basis.T))[0].astype(np.float32)
-    variances, rotation = np.linalg.eigh(basis.T @ _inner_products(gram, basis.T))  # The largest come last.
-    largest = variances[-_AXES:].clip(_EPSILON)
-    share_removed = 1 - (variances[-_AXES - 1] / largest).clip(_LEAST_AXIS_SHARE, 1)
-    coefficients = basis @ rotation[:, -_AXES:] * np.sqrt(share_removed / largest)
-    return _inner_products(coefficients.T.astype(np.float32), centred.T)
-
-
-def _inner_products(left: Floats, right: Floats) -> Floats:
-    """`left @ right.T` without BLAS, whose spinning threads would cost more than all the rest of a search."""
-    products: Floats = np.vecdot(np.ascontiguousarray(left)[:, None], np.ascontiguousarray(right))
-    return products
+    spread = _UNMEASURED_SPREAD * typical_length
+    if count > _LEAST_FOR_SPREAD:
+        queries = centred[:_STAND_IN_QUERIES]
+        directions = queries / np.linalg.norm(queries, axis=1, keepdims=True).clip(_EPSILON)
+        similarities = np.vecdot(directions[:, None], centred)[np.eye(len(queries), count) == 0]
+        spread = max(float(np.sqrt(np.square(similarities).mean())), _LEAST_SPREAD * typical_length)
+    of_random_vectors = typical_length * max(1, dimensions) ** -0.5
+    return float(max(spread, of_random_vectors, _EPSILON**0.5))

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
-from itertools import islice
+from datetime import tzinfo
+from functools import cache, partial
+from itertools import compress, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from langgraph_memory.language.query import Query
 from langgraph_memory.language.terms import fold, split_words, terms_of
-from langgraph_memory.language.traits import CORE
 from langgraph_memory.scopes import Reach
 from langgraph_memory.search.candidates import CandidateRequest, CandidateSource, Index, IndexCandidates
+from langgraph_memory.search.classifier import Classifier
 from langgraph_memory.search.links import follow_links
 from langgraph_memory.search.packing import BlockRequest, pack
-from langgraph_memory.search.pool import ScoreBaseline
-from langgraph_memory.search.ranking import Hit, Keywords, PreparedQuery, Ranking
+from langgraph_memory.search.pool import NOT_A_MESSAGE, ScoreBaseline
+from langgraph_memory.search.ranking import Hit, Ranking
 from langgraph_memory.search.reranking import RERANKED_ROWS, rerank
+from langgraph_memory.search.signals import EarlierTurns, Keywords, PreparedQuery, row_kinds
 from langgraph_memory.search.visibility import Visibility
 from langgraph_memory.search.working_sets import RamCandidates, WorkingSets
-from langgraph_memory.storage.candidates import RowConditions, newest_facts
+from langgraph_memory.storage.candidates import RowConditions, core_facts
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import Row, Space, Vectors
 from langgraph_memory.storage.zones import UserZones
@@ -33,6 +35,12 @@ if TYPE_CHECKING:
 
 __all__ = ["Hit", "Retriever"]
 
+Embed = Callable[[str], Vectors | None]
+"""Embeds a query. A turn passes its own, so that its question is embedded once for all who need the vector."""
+
+_LIKELY = 0.3
+_LEAST_FOLLOW_UP = 0.05
+_DAYS_AHEAD = 60
 _MOST_LINKABLE = 50
 _LEAST_BLOCK_CANDIDATES = 20
 _RERANKER_WEIGHT_IN_BLOCK = 0.5
@@ -44,6 +52,7 @@ class Retriever:
 
     Args:
         embed_query: Returns a query's unit vector, or `None` to search by keywords alone.
+        classifier: Returns the classifier for that embedder, if it has one.
         ram_bytes: The RAM for spaces that are in use. With 0, none is kept.
         stop_words: Further words and phrases that count for nothing in a query.
     """
@@ -52,8 +61,9 @@ class Retriever:
         self,
         ledger: Ledger,
         index: Index,
-        embed_query: Callable[[str], Vectors | None],
+        embed_query: Embed,
         *,
+        classifier: Callable[[], Classifier | None],
         zones: UserZones,
         ram_bytes: int,
         stop_words: Sequence[str] = (),
@@ -62,6 +72,7 @@ class Retriever:
         self._ledger = ledger
         self._index = index
         self._embed_query = embed_query
+        self._classifier = classifier
         self._zones = zones
         self._reranker = reranker
         self._stop_words = [fold(word) for word in stop_words if word.strip()]
@@ -104,7 +115,8 @@ class Retriever:
         opening: bool = True,
         soft_budget: int | None = None,
         cite: bool = False,
-        embed_query: Callable[[str], Vectors | None] | None = None,
+        embed_query: Embed | None = None,
+        earlier_turns: str = "",
     ) -> list[Hit]:
         """The hits that are worth showing to a model. There may be none.
 
@@ -116,11 +128,20 @@ class Retriever:
             soft_budget: Past this many tokens, only strong matches are added.
             cite: Whether the lines will be rendered with labels, which take tokens too.
             embed_query: Takes the place of the embedder, for a caller who needs the query's vector too.
+            earlier_turns: What was said just before the query, in case it leans on that.
         """
         visibility = Visibility(clock.now(), reach.scope.visible_subscopes)
         if not budget:
             return []
-        ranking = self.rank(reach, query, visibility, _LEAST_BLOCK_CANDIDATES, for_prompt=True, embed=embed_query)
+        ranking = self.rank(
+            reach,
+            query,
+            visibility,
+            _LEAST_BLOCK_CANDIDATES,
+            for_prompt=True,
+            embed=embed_query,
+            earlier_turns=earlier_turns,
+        )
         if ranking is None:
             return []
         if self._reranker and query.strip():
@@ -132,12 +153,19 @@ class Retriever:
         return pack(ranking, request)
 
     def profile(self, reach: Reach, limit: int = 20) -> list[Row]:
-        """The core facts of the caller's own space, newest first."""
+        """The core facts of the caller's own space, newest first, with the unmarked notes that read as such."""
         space = self._ledger.space(reach.scope.space)
         if space is None:
             return []
-        conditions = RowConditions(clock.now(), reach.scope.visible_subscopes)
-        return newest_facts(self._ledger, space, conditions, least_traits=CORE, limit=limit)
+        now, subscopes = clock.now(), reach.scope.visible_subscopes
+        rows = core_facts(self._ledger, space, RowConditions(now, subscopes), limit)
+        if space.size and (classifier := self._classifier()):
+            visibility = Visibility(now, subscopes)
+            request = CandidateRequest(0, profile=classifier.profile_directions)
+            pool = self._source(space).candidates(visibility, request)
+            is_note = pool.visible(visibility) & (pool.table["source"] == NOT_A_MESSAGE)
+            rows += compress(pool.rows, is_note & row_kinds(pool, classifier).in_profile) if pool.rows else ()
+        return sorted(set(rows), key=lambda row: (row.valid_from, row.pk), reverse=True)[:limit]
 
     def nearest(
         self, space: Space, vector: Vectors, limit: int, where: Callable[[Row], bool]
@@ -169,24 +197,22 @@ class Retriever:
         count: int,
         *,
         for_prompt: bool = False,
-        embed: Callable[[str], Vectors | None] | None = None,
+        embed: Embed | None = None,
+        earlier_turns: str = "",
     ) -> Ranking | None:
         """Rank at least `count` candidates of each space together. The result is `None` if no row is visible."""
         spaces = self._ledger.spaces(reach.spaces)
         sources = [self._source(space) for space in spaces if space.size]
         if not sources:
             return None
-        vector = (embed or self._embed_query)(text) if text.strip() else None
-        baseline = self._baseline(sources, vector)
-        zone = self._zones.of(reach, spaces)
-        local_now = visibility.now + clock.offset_at(visibility.now, zone) * clock.SECOND
-        parsed = Query.parse(text, local_now, self._stop_words)
-        passages = sum(source.space.size for source in sources)
-        keywords = Keywords.weigh(parsed, passages, partial(_total_frequencies, sources))
-        query = PreparedQuery(parsed, vector, keywords, for_prompt, zone)
+        query = self._prepare(sources, text, self._zones.of(reach, spaces), visibility.now, for_prompt, embed)
+        if earlier_turns:
+            query = query._replace(earlier=self._earlier_turns(sources, query, earlier_turns))
+        baseline = self._baseline(sources, query)
 
-        personal = for_prompt or parsed.asks_identity
-        request = CandidateRequest(count, vector, keywords.weights, parsed.periods, personal, zone)
+        request = CandidateRequest(
+            count, query.vector, _term_weights(query), _periods(query), _profile(query), query.zone
+        )
         pools = {}
         for source in sources:
             pool = source.candidates(visibility, request)
@@ -211,12 +237,65 @@ class Retriever:
         pool = self._working_sets.load(space)
         return IndexCandidates(self._ledger, self._index, space) if pool is None else RamCandidates(space, pool)
 
-    def _baseline(self, sources: Sequence[CandidateSource], vector: Vectors | None) -> ScoreBaseline:
+    def _prepare(
+        self,
+        sources: Sequence[CandidateSource],
+        text: str,
+        zone: tzinfo,
+        now: int,
+        for_prompt: bool,
+        embed: Embed | None,
+    ) -> PreparedQuery:
+        vector = (embed or self._embed_query)(text) if text.strip() else None
+        is_embedder_down = vector is None and bool(text.strip())
+        classifier = None if is_embedder_down else self._classifier()
+        reading = classifier.read_query(vector) if classifier and vector is not None else None
+        parsed = Query.parse(text, clock.day_of(now, zone), self._stop_words)
+        return PreparedQuery(parsed, vector, _weigh(sources, parsed), for_prompt, zone, classifier, reading)
+
+    def _earlier_turns(self, sources: Sequence[CandidateSource], query: PreparedQuery, turns: str) -> EarlierTurns:
+        """The turns are embedded only for a query that may lean on them, because that takes a second call."""
+        keywords = _weigh(sources, Query.parse(turns, query.parsed.today, self._stop_words))
+        if query.reading is None:
+            return EarlierTurns(keywords, None, 1 / (1 + len(query.parsed.words)))
+        follows_up = query.chance("followup")
+        vector = self._embed_query(f"{turns}\n{query.parsed.text}") if follows_up >= _LEAST_FOLLOW_UP else None
+        return EarlierTurns(keywords, vector, follows_up**0.5)
+
+    def _baseline(self, sources: Sequence[CandidateSource], query: PreparedQuery) -> ScoreBaseline:
         """The baseline of the largest space. All spaces are scored against it, so that their ranks can be compared."""
-        baseline = self._working_sets.baseline(max(sources, key=lambda source: source.space.size))
-        if vector is not None and len(vector) != len(baseline.mean):  # Nothing in that space is embedded yet.
-            return baseline.without_vectors(len(vector))
-        return baseline
+        usual = query.classifier.mean if query.classifier else _zeros(0 if query.vector is None else len(query.vector))
+        return self._working_sets.baseline(max(sources, key=lambda source: source.space.size), usual)
+
+
+@cache
+def _zeros(size: int) -> Vectors:
+    return np.zeros(size, np.float32)
+
+
+def _weigh(sources: Sequence[CandidateSource], parsed: Query) -> Keywords:
+    passages = sum(source.space.size for source in sources)
+    return Keywords.weigh(parsed, passages, partial(_total_frequencies, sources))
+
+
+def _term_weights(query: PreparedQuery) -> dict[int, float]:
+    """The terms by which candidates are found: the query's own, and those of the turns that it leans on."""
+    if query.earlier is None:
+        return query.keywords.weights
+    keywords, _, share = query.earlier
+    return {term: share * weight for term, weight in keywords.weights.items()} | query.keywords.weights
+
+
+def _periods(query: PreparedQuery) -> list[tuple[int, int]]:
+    """The periods by which candidates are found. A question about plans that names none is about the days ahead."""
+    today = query.parsed.today
+    return query.parsed.periods or ([(today, today + _DAYS_AHEAD)] if query.chance("agenda") > _LIKELY else [])
+
+
+def _profile(query: PreparedQuery) -> Sequence[Vectors] | None:
+    if not (query.for_prompt or query.chance("who") > _LIKELY):
+        return None
+    return query.classifier.profile_directions if query.classifier else ()
 
 
 def _total_frequencies(sources: Sequence[CandidateSource], terms: Sequence[int]) -> dict[int, int]:

@@ -11,7 +11,7 @@ from langgraph_memory.search.candidates import CandidateRequest, CandidateSource
 from langgraph_memory.search.pool import Pool, ScoreBaseline
 from langgraph_memory.search.visibility import Visibility
 from langgraph_memory.storage.ledger import Ledger
-from langgraph_memory.storage.rows import LARGE_SPACE, Row, Space
+from langgraph_memory.storage.rows import LARGE_SPACE, Row, Space, Vectors
 from langgraph_memory.support import forks
 
 SMALL_SPACE = 2_500
@@ -28,13 +28,14 @@ class _WorkingSet(NamedTuple):
 
 
 class _MeasuredBaseline(NamedTuple):
-    """A baseline, and the version of the space on which it was measured."""
+    """A baseline, with the version of the space and the usual vector from which it was measured."""
 
     version: int
+    usual: Vectors
     baseline: ScoreBaseline
 
-    def holds_for(self, space: Space) -> bool:
-        if self.version < space.reset:
+    def holds_for(self, space: Space, usual: Vectors) -> bool:
+        if self.version < space.reset or self.usual is not usual:
             return False
         return self.version >= space.version or self.baseline.describes(space.size)
 
@@ -102,16 +103,16 @@ class WorkingSets(forks.ForkAware):
             else:  # With the true size on record, the next search will not load the space in vain.
                 self._passage_bytes[space.id] = pool.nbytes // max(1, space.size) + 1
 
-    def baseline(self, source: CandidateSource) -> ScoreBaseline:
+    def baseline(self, source: CandidateSource, usual: Vectors) -> ScoreBaseline:
         """The baseline of the source's space. It is measured again when the space has changed much."""
         space = source.space
         with self._lock:
             measured = self._baselines.get(space.id)
-        if measured and measured.holds_for(space):
+        if measured and measured.holds_for(space, usual):
             return measured.baseline
-        baseline = ScoreBaseline.measure(source.sample(), space.size)
+        baseline = ScoreBaseline.measure(source.sample(), space.size, usual)
         with self._lock:
-            self._baselines[space.id] = _MeasuredBaseline(space.version, baseline)
+            self._baselines[space.id] = _MeasuredBaseline(space.version, usual, baseline)
         return baseline
 
     def drop(self, space_id: int) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import BindParameter, Select, bindparam, or_, select
 
+from langgraph_memory.language.traits import CORE
 from langgraph_memory.records import FACTS
 from langgraph_memory.storage.ledger import Condition, Ledger, Reader, batches, bound_for_row, dated_between
 from langgraph_memory.storage.postings import UNSEALED
@@ -61,10 +62,9 @@ _BEFORE = (
 _CURRENT_PKS = select(records.c.pk).where(
     _IN_SPACE, records.c.state == "current", records.c.subscope.in_(bindparam("subscopes", expanding=True))
 )
-_BY_TRAITS = (
-    _CURRENT_PKS.where(records.c.form == bindparam("form"))
-    .where(records.c.traits.between(bindparam("low"), bindparam("high")))
-    .order_by(records.c.traits.desc(), records.c.pk.desc())
+_BY_LAST_DATE = (
+    _CURRENT_PKS.where(records.c.last_date.between(bindparam("low"), bindparam("high")))
+    .order_by(records.c.last_date)
     .limit(bindparam("limit"))
 )
 _BY_CREATION = (
@@ -140,14 +140,12 @@ def linkable_rows(reader: Reader, passage_ids: Collection[int], conditions: RowC
     return reader.rows(records.c.pk.in_(pks), records.c.form.in_(LINKABLE), *_to_sql(conditions))
 
 
-def newest_facts(
-    reader: Reader, space: Space, conditions: RowConditions, *, least_traits: int, limit: int
-) -> list[Row]:
-    """The newest facts that meet the conditions and whose trait bits, read as a number, reach `least_traits`."""
+def core_facts(reader: Reader, space: Space, conditions: RowConditions, limit: int) -> list[Row]:
+    """The newest facts that are marked as part of the profile, and meet the conditions."""
     return reader.rows(
         records.c.space_id == space.id,
         records.c.form.in_(FACTS),
-        records.c.traits >= least_traits,
+        records.c.traits >= CORE,
         *_to_sql(conditions),
         order=(records.c.valid_from.desc(), records.c.pk.desc()),
         limit=limit,
@@ -171,14 +169,12 @@ def _to_sql(conditions: RowConditions) -> list[Condition]:
     return clauses
 
 
-def pks_by_traits(
-    reader: Reader, space: Space, subscopes: Collection[str], form: str, traits: range, limit: int
+def pks_speaking_of(
+    reader: Reader, space: Space, subscopes: Collection[str], first_day: int, last_day: int, limit: int
 ) -> list[int]:
-    """The current rows of one form whose trait bits, read as a number, are in a range. The highest come first."""
-    found = reader.fetch(
-        _BY_TRAITS, space=space.id, subscopes=list(subscopes), form=form, low=traits[0], high=traits[-1], limit=limit
-    )
-    return [pk for (pk,) in found]
+    """The current rows whose text speaks of dates that end between two days, earliest first."""
+    bounds = {"low": first_day, "high": last_day, "limit": limit}
+    return [pk for (pk,) in reader.fetch(_BY_LAST_DATE, space=space.id, subscopes=list(subscopes), **bounds)]
 
 
 def pks_created_between(

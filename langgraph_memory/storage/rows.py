@@ -16,7 +16,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from langgraph_memory.records import Event, Form, Record
+from langgraph_memory.records import FACTS, MESSAGE, Event, Form, Record
 from langgraph_memory.scopes import Kind, Scope, parse_namespace
 from langgraph_memory.support.clock import SECOND, day_of, offset_at, to_date, to_datetime
 
@@ -43,6 +43,9 @@ SET_ASIDE = 3
 
 LARGE_SPACE = 10_000
 """The number of passages from which a space is large. A large space gets a Chroma collection to itself."""
+
+MOST_DATES = 4
+"""A row keeps at most this many of the periods that its text speaks of."""
 
 POSTING = np.dtype([("passage", "<i8"), ("count", "<u2"), ("length", "<u2")])
 """An entry of the keyword index: a passage's id, how often the term occurs in it, and how many terms it has."""
@@ -141,6 +144,11 @@ class Row(NamedTuple):
     def source_ids(self) -> list[str]:
         return cast(list[str], orjson.loads(self.sources))
 
+    @property
+    def is_from_person(self) -> bool:
+        """An assistant that has a name counts as a person, because a chat between two people is stored that way."""
+        return self.form == MESSAGE and self.role != "tool" and (self.role != "assistant" or bool(self.name))
+
     def expired(self, now: int) -> bool:
         return self.expires_at is not None and self.expires_at <= now
 
@@ -150,6 +158,10 @@ class Row(NamedTuple):
     def day(self, zone: tzinfo) -> int:
         """The day on which it was said or became true: by its own offset, or else in the user's zone."""
         return day_of(self.valid_from, zone, self.utc_offset)
+
+    def is_past_plan(self, today: int, zone: tzinfo) -> bool:
+        """Whether it is a fact about days that lay ahead when it was told, and are over now."""
+        return self.last_date is not None and self.form in FACTS and self.day(zone) < self.last_date < today
 
     def said_in(self, zone: tzinfo | None) -> "Row":
         """The row with the offset of its speaker's zone, if known, so that it keeps its day when they travel."""

@@ -49,6 +49,11 @@ def to_date(day: int) -> date:
     return to_datetime(day * DAY).date()
 
 
+def to_day(day: date) -> int:
+    """Convert a date to days since 1970."""
+    return (day - _EPOCH.date()).days
+
+
 def to_local(moment: datetime, zone: tzinfo) -> datetime:
     """The same time as a zone's clocks show it. At the very ends of the calendar, it is left as it is."""
     try:

@@ -7,22 +7,24 @@ from typing import Any
 
 import orjson
 
+from langgraph_memory.language.dates import periods_told, stated_periods
 from langgraph_memory.language.terms import PASSAGE, fold, split_passages, split_words, terms_of
-from langgraph_memory.language.traits import CORE, IDENTITY, STANDING, personal_traits, traits_of
+from langgraph_memory.language.traits import CORE, traits_of
 from langgraph_memory.records import FACTS
-from langgraph_memory.storage.rows import Draft, Passage, Row
+from langgraph_memory.storage.rows import MOST_DATES, Draft, Passage, Row
+from langgraph_memory.support.clock import UTC, to_date, to_day
 
 DERIVATION_VERSION = 2
 """Raise this when a release changes what `draft` gives for any row. Each store then derives its rows again."""
 
-_PERSONAL_PASSAGES = 2
-"""Only a text's first passages can say who the user is. Further on, a long text is more likely pasted than said."""
+_DATED_CHARACTERS = 2000
+"""Dates are looked for this far into a text. Further on, a long text is more likely pasted than said."""
 _HEADING_KEYS = ("title", "topic", "tags", "task")
 """The metadata whose words are indexed with every passage of a memory."""
 
 
 def draft(row: Row, spans: Sequence[tuple[int, int]] | None = None) -> Draft:
-    """Derive what search needs from a row's text: its traits, and its passages with their keyword terms.
+    """Derive what search needs from a row's text: its traits, its dates, and its passages with their keyword terms.
 
     A stored row passes the `spans` of the passages that it has, because its vectors were made from those.
     """
@@ -30,7 +32,6 @@ def draft(row: Row, spans: Sequence[tuple[int, int]] | None = None) -> Draft:
         return Draft(row, [])
     metadata = orjson.loads(row.metadata)
     heading_terms = _terms_of_heading(_heading(metadata))
-    is_about_user = row.role == "user" or (row.form == "note" and row.kind == "factual")
     passages, traits = [], 0
     for number, (start, stop) in enumerate(spans or split_passages(row.text)):
         text = row.text[start:stop]
@@ -40,11 +41,25 @@ def draft(row: Row, spans: Sequence[tuple[int, int]] | None = None) -> Draft:
         passages.append(Passage(start, stop, pack(f"<{len(terms)}i", *terms)))
         if number == 0:
             traits = traits_of(text, folded, words)
-        if is_about_user and number < _PERSONAL_PASSAGES:
-            traits |= personal_traits(text, folded, words)
-    if row.kind == "factual" and row.form in FACTS and metadata.get("core", traits & (IDENTITY | STANDING)):
+    if row.kind == "factual" and row.form in FACTS and metadata.get("core"):
         traits |= CORE
-    return Draft(row._replace(traits=traits), passages)
+    dates = _dates_of(row, metadata)
+    derived = {
+        "traits": traits,
+        "dates": orjson.dumps(dates).decode() if dates else None,
+        "last_date": max(end for _, end in dates) - 1 if dates else None,
+    }
+    return Draft(row._replace(**derived), passages)
+
+
+def _dates_of(row: Row, metadata: dict[str, Any]) -> list[tuple[int, int]]:
+    """The periods that a row speaks of: those in its metadata, which the extractor sets, or else those in its text."""
+    if not (row.form in FACTS or row.is_from_person):
+        return []
+    found = stated_periods(metadata.get("dates"))
+    found = found or periods_told(fold(row.text[:_DATED_CHARACTERS]), to_date(row.day(UTC)))
+    shortest_first = sorted(found, key=lambda period: period[1] - period[0])
+    return [(to_day(first), to_day(end)) for first, end in shortest_first[:MOST_DATES]]
 
 
 def _heading(metadata: dict[str, Any]) -> str:

@@ -5,14 +5,14 @@
 """
 
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 
 from langgraph_memory.language.dates.grammar import mentions
 from langgraph_memory.language.dates.resolve import Resolver
 from langgraph_memory.language.dates.spans import Period
 from langgraph_memory.language.dates.tokens import tokenize
 
-__all__ = ["Period", "periods", "periods_told"]
+__all__ = ["Period", "periods", "periods_told", "stated_periods"]
 
 
 def periods(folded: str, today: date) -> list[Period]:
@@ -29,6 +29,16 @@ def periods_told(folded: str, day_said: date) -> list[Period]:
     A date with no year is the coming one, unless it has just passed or its sentence is about the past.
     """
     return _find(folded, day_said, is_query=False)
+
+
+def stated_periods(value: object) -> list[Period]:
+    """Read a list of ISO days and ranges, such as `["2027-01-08", "2027-01-09/2027-01-11"]`. Anything else is skipped."""
+    found = []
+    for item in value if isinstance(value, list) else ():
+        with suppress(ValueError, OverflowError):
+            first, _, last = str(item).partition("/")
+            found.append((date.fromisoformat(first), date.fromisoformat(last or first) + timedelta(days=1)))
+    return [(first, end) for first, end in found if first < end]
 
 
 def _find(folded: str, today: date, *, is_query: bool) -> list[Period]:
