@@ -3,11 +3,8 @@
 from typing import Any, NamedTuple
 
 _FREE_EMBEDDER = "switch to the local embedder, which has no quota, with `langgraph-memory reindex local`"
-_OTHER_MODEL = (
-    "choose another model, as each has its own quota: set LANGGRAPH_MEMORY_MODEL for replies, "
-    "or LANGGRAPH_MEMORY_EXTRACTOR for background work"
-)
-_LARGER_QUOTA = " (gemini-3.5-flash-lite allows more)"
+_MODEL_SETTINGS = "LANGGRAPH_MEMORY_MODEL chooses the model for replies, and LANGGRAPH_MEMORY_EXTRACTOR the extractor"
+_MODEL_WITH_LARGER_QUOTA = "gemini-3.5-flash-lite"
 
 
 class Quota(NamedTuple):
@@ -52,12 +49,12 @@ class Quota(NamedTuple):
         return f"{quota}, {amount}{unit} a minute, is used up. Wait a minute, or {self._how_to_raise}."
 
     def advice(self) -> str:
+        """Say how to go on without waiting."""
+        start = f"To go on now, {self._how_to_raise}, or"
         if self._is_for_embedding:
-            other_way = _FREE_EMBEDDER
-        else:
-            can_suggest = self.is_free_tier and "lite" not in self.model
-            other_way = _OTHER_MODEL + (_LARGER_QUOTA if can_suggest else "")
-        return f"To go on now, {self._how_to_raise}, or {other_way}."
+            return f"{start} {_FREE_EMBEDDER}."
+        example = f", such as {_MODEL_WITH_LARGER_QUOTA}" if self.model != _MODEL_WITH_LARGER_QUOTA else ""
+        return f"{start} use another model{example}, since each has its own quota. {_MODEL_SETTINGS}."
 
     @property
     def _is_for_embedding(self) -> bool:

@@ -44,15 +44,25 @@ class _Call(NamedTuple):
 class _Budget:
     """A quota that the service has named, and what bulk work has used of it."""
 
-    quota_id: str
     ends_at: float
+    quota_id: str = ""
     texts_per_minute: int = _UNLIMITED
     tokens_per_minute: int = _UNLIMITED
     texts_per_day: int = _UNLIMITED
     window: float = 0.0
     """How many seconds a call has been seen to count against the quota. It is a minute at most."""
+    is_confirmed: bool = False
+    """After a reset, the limits do not apply until the service names one again. Their use is still counted."""
     texts_today: int = 0
     calls: list[_Call] = field(default_factory=list)
+
+    def confirm(self, quota: Quota) -> None:
+        """Start from what is known of the quota's tier, since a refusal states only the limit that was hit."""
+        self.quota_id = quota.id
+        self.is_confirmed = True
+        self.texts_per_minute = _FREE_TEXTS_PER_MINUTE if quota.is_free_tier else _UNLIMITED
+        self.tokens_per_minute = _FREE_TOKENS_PER_MINUTE if quota.is_free_tier else _UNLIMITED
+        self.texts_per_day = _FREE_TEXTS_PER_DAY if quota.is_free_tier else _UNLIMITED
 
 
 def _since(calls: Sequence[_Call], seconds: float) -> list[_Call]:
@@ -89,7 +99,7 @@ class Pacer:
     def admit(self, texts: Sequence[str]) -> int:
         """Return how many of the first texts may be sent now. If none may, raise a `ModelError` with the wait."""
         budget = _read(self._ledger)
-        if budget is None:
+        if budget is None or not budget.is_confirmed:
             return len(texts) if self._has_passed_free_limit() else max(1, _cautious_count(texts))
 
         left_today = int(_BULK_SHARE * budget.texts_per_day) - budget.texts_today
@@ -130,7 +140,9 @@ class Pacer:
         if quota is None or not quota.limit or quota.is_daily:
             return
         with self._ledger.write() as transaction:
-            budget = _read(transaction) or self._new_budget(quota)
+            budget = _read(transaction) or self._new_budget()
+            if not budget.is_confirmed:
+                budget.confirm(quota)
             if quota.counts_tokens:
                 budget.tokens_per_minute = quota.limit
             else:
@@ -141,25 +153,21 @@ class Pacer:
             transaction.set_meta(_META_KEY, _as_json(budget))
 
     def reset(self) -> None:
-        """Forget the quota, as it may have been raised. If it has not, the next refusal names it again."""
-        if _read(self._ledger):
-            with self._ledger.write() as transaction:
-                transaction.set_meta(_META_KEY, "")
+        """Lift the limits, as the quota may have been raised. If it has not, the next refusal names it again."""
+        with self._ledger.write() as transaction:
+            if budget := _read(transaction):
+                budget.is_confirmed = False
+                transaction.set_meta(_META_KEY, _as_json(budget))
 
     def _has_passed_free_limit(self) -> bool:
         calls = _since(self._calls, _MINUTE)
         return sum(call.texts for call in calls) > _FREE_TEXTS_PER_MINUTE
 
-    def _new_budget(self, quota: Quota) -> _Budget:
+    def _new_budget(self) -> _Budget:
         now = time.time()
         calls = _since(self._calls, _MINUTE)
         midnight = now + _DAY - (now + _PACIFIC_OFFSET) % _DAY
-        budget = _Budget(quota.id, midnight, texts_today=sum(call.texts for call in calls), calls=calls)
-        if quota.is_free_tier:
-            budget.texts_per_minute = _FREE_TEXTS_PER_MINUTE
-            budget.tokens_per_minute = _FREE_TOKENS_PER_MINUTE
-            budget.texts_per_day = _FREE_TEXTS_PER_DAY
-        return budget
+        return _Budget(midnight, texts_today=sum(call.texts for call in calls), calls=calls)
 
 
 def _as_json(budget: _Budget) -> str:

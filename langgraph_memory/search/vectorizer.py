@@ -56,10 +56,8 @@ def embedding_text(row: Row, start: int, stop: int, previous: Row | None) -> str
     return f"{questions[-1].strip()}\n{spoken}" if questions else spoken
 
 
-def _any_alike(old: Vectors, new: Vectors) -> bool:
-    """Whether any text has the same vector in both. One is enough, as a change of masking alters some texts."""
-    cosines = (old * new).sum(axis=1)
-    return bool((cosines >= _SAME_VECTOR_COSINE).any() or not old.any())
+def _are_alike(old: Vectors, new: Vectors) -> bool:
+    return bool(old @ new >= _SAME_VECTOR_COSINE * (old @ old))
 
 
 class _Choice(NamedTuple):
@@ -153,11 +151,13 @@ class Vectorizer(forks.ForkAware):
         if not passages:
             return True
         texts = self._texts(passages)
-        new = embedder.documents(texts)
-        if _any_alike(unpack_vectors([passage.vector or b"" for passage in passages]), new):
-            return True
+        old = unpack_vectors([passage.vector or b"" for passage in passages])
+        for text, old_vector in zip(texts, old, strict=True):  # One match is enough, as new masking alters some texts.
+            new_vector = embedder.documents([text])[0]
+            if _are_alike(old_vector, new_vector):
+                return True
         # An embedder that does not even repeat itself, such as a random test double, has only its name to go by.
-        return same_name and not _any_alike(new, embedder.documents(texts))
+        return same_name and not _are_alike(new_vector, embedder.documents(texts[-1:])[0])
 
     def query(self, text: str) -> Vectors:
         return self._embed(lambda embedder: embedder.query(text))[0]
@@ -199,7 +199,7 @@ class Vectorizer(forks.ForkAware):
         return embedder.name, vectors
 
     def reset_quota(self) -> None:
-        """Forget what the embedder has said of its quota."""
+        """Try the embedder's quota anew, as it may have been raised."""
         self._pacer.reset()
 
     def _packed(self, texts: list[str], pacer: Pacer | None) -> list[bytes]:
@@ -259,11 +259,11 @@ class Vectorizer(forks.ForkAware):
         # The calibration sentences go first, as a long backlog would leave no quota for them.
         with suppress(ModelError):
             self._examples.embed_waiting()
-        count = min(_PASSAGES_PER_JOB, self._pacer.batch_size())
-        passages = stored.unembedded_passages(self._ledger, job.space_id, count)
+        limit = min(_PASSAGES_PER_JOB, self._pacer.batch_size())
+        passages = stored.unembedded_passages(self._ledger, job.space_id, limit)
         if passages:
             isolate(passages, self._embed_and_store, self._set_aside)
-        return len(passages) == count
+        return len(passages) == limit
 
     def _texts(self, passages: Sequence[RowPassage]) -> list[str]:
         """The text to embed for each passage. The ledger is asked only for previous messages that are not at hand."""

@@ -440,7 +440,7 @@ def test_a_request_is_nominated_by_its_meaning(open_memory, judge, message, nomi
 
 
 def test_the_embedder_is_calibrated_once_for_a_store(open_memory, judge):
-    """A later process embeds only the question, and that once."""
+    """Beside what it stores, a later process embeds the question once, and one old passage to check its embedder."""
     queries, documents = [], []
 
     class Counting(type(REAL)):
@@ -460,4 +460,4 @@ def test_the_embedder_is_calibrated_once_for_a_store(open_memory, judge):
         with open_memory(model=judge.model, consolidate=False, embeddings=Counting()) as memory:
             memory.for_user("u").add(f"Keeps bees in hive {thread}")
             say(memory.graph(), "Any honey?", thread)
-    assert (queries, len(documents)) == (["Any honey?"] * 2, 3)
+    assert (queries, len(documents)) == (["Any honey?"] * 2, 4)

@@ -87,6 +87,11 @@ def test_backlog_leaves_a_share_of_the_day(open_gemini, tier, gemini):
     assert memory.status().unembedded == 300
     memory.for_user("ann").search("note 7")
     assert embedded_texts(tier)[-1].endswith("query: note 7")
+    tier.skipped_seconds += 61
+    memory.retry()  # On the free tier, this costs one more batch, and does not begin the day's count anew.
+    for _ in range(3):
+        next_minute(memory, tier)
+    assert memory.status().unembedded == 220
     gemini.tier = None
     memory.retry()
     assert memory.flush() == [] and memory.status().unembedded == 0
@@ -143,7 +148,7 @@ def test_daily_chat_quota_is_named_and_the_advice_works(open_memory, tier):
         memory.graph().invoke({"messages": text}, thread("ann", "t"))
         memory.flush()
     assert "gemini-3.5-flash-lite" in {model for _, model, _ in tier.accepted}
-    advice = r"free tier's quota for gemini-3.8-flash, 2 requests a day.*LANGGRAPH_MEMORY_MODEL.*gemini-3.5-flash-lite"
+    advice = r"free tier's quota for gemini-3.8-flash, 2 requests a day.*gemini-3.5-flash-lite.*LANGGRAPH_MEMORY_MODEL"
     with pytest.raises(ModelError, match=advice):
         memory.graph().invoke({"messages": "And now?"}, thread("ann", "t"))
     assert len(tier.refused) == 1

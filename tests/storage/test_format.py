@@ -3,6 +3,7 @@ import shutil
 import pytest
 from sqlalchemy import column, inspect, table, update
 
+from langgraph_memory import Memory
 from langgraph_memory.errors import FormatVersionError, StorageError
 from langgraph_memory.storage import migrations
 from langgraph_memory.storage.database import POSTGRES_SCHEMA
@@ -77,9 +78,9 @@ def test_failed_upgrade_changes_nothing(memory, open_memory, next_release):
         assert "mood" not in columns(memory, ledger)
 
 
-def test_old_sqlite_is_named(open_memory, monkeypatch):
+def test_old_sqlite_is_named(tmp_path, monkeypatch):
     """The error gives both versions."""
     monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 31, 1))
     monkeypatch.setattr("sqlite3.sqlite_version", "3.31.1")
     with pytest.raises(StorageError, match=r"SQLite 3\.35 or later.*3\.31\.1"):
-        open_memory()
+        Memory(tmp_path / "store")

@@ -4,13 +4,11 @@ from uuid import uuid4
 
 import numpy as np
 import pytest
-from sqlalchemy import make_url, update
+from sqlalchemy import make_url
 
 from langgraph_memory.errors import StorageError
-from langgraph_memory.storage.rows import pack_vector
-from langgraph_memory.storage.schema import passages
 from langgraph_memory.testing import HashEmbeddings, ScriptedChatModel
-from tests.support.trust import eventually, execute, in_chroma, open_index, open_ledger, texts, thread, turns
+from tests.support.trust import in_chroma, open_index, open_ledger, texts, thread, turns
 
 
 @pytest.fixture
@@ -85,15 +83,14 @@ def cloud(servers, monkeypatch):
 
 
 def test_deep_query_keeps_within_the_quota(open_memory, cloud):
-    """It is Chroma that answers, as the ledger's vectors are blank."""
+    """It is Chroma that answers. Had it refused, the ledger would have given all 320."""
     settings, _ = cloud
     memory = open_memory(**settings)
-    memory.for_user("ann").add_messages(turns(*(f"note {number}" for number in range(320)), "tea"), thread_id="t")
+    memory.for_user("ann").add_messages(turns(*(f"note {number}" for number in range(320))), thread_id="t")
     assert memory.flush() == []
-    execute(memory, update(passages).values(vector=pack_vector(np.zeros(HashEmbeddings().size))))
-    vector = np.array(HashEmbeddings().embed_query("tea"), np.float32)
+    vector = np.array(HashEmbeddings().embed_query("note"), np.float32)
     with open_ledger(memory) as ledger, open_index(memory) as index:
-        eventually(lambda: index.nearest(ledger.space("memories.ann"), vector, 600)[0] == 321)
+        assert 0 < len(index.nearest(ledger.space("memories.ann"), vector, 600)) <= 300
 
 
 def test_erasure_reaches_collections_on_every_page(open_memory, cloud):
