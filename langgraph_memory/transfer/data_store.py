@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
-from langgraph_memory.errors import MissingExtraError, OperationError, UsageError
+from langgraph_memory.errors import MissingExtraError, UsageError
 
 _NAME = re.compile(
     r"(?:(?P<emulator>http://(?:127\.0\.0\.1|localhost):\d+)/)?"
@@ -18,6 +19,15 @@ _NAME = re.compile(
 _CALL_SECONDS = 60.0
 _IMPORT_SECONDS = 900.0
 _PAGE_SIZE = 1000
+_QUOTA_WAIT_SECONDS = 180.0
+
+
+class Refusals(NamedTuple):
+    """The documents of one request that a data store did not take."""
+
+    documents: int
+    messages: list[str]
+    """The reasons, which the service gives only for a sample of them."""
 
 
 class DataStore:
@@ -65,6 +75,17 @@ class DataStore:
     def _search_client(self) -> Any:
         return self._client(self._api.SearchServiceClient)
 
+    @cached_property
+    def _patiently(self) -> dict[str, Any]:
+        """The arguments for a call that waits when a quota, such as 100 imports a minute, is used up."""
+        from google.api_core.exceptions import TooManyRequests
+        from google.api_core.retry import Retry, if_exception_type
+
+        return {
+            "timeout": _CALL_SECONDS,
+            "retry": Retry(if_exception_type(TooManyRequests), timeout=_QUOTA_WAIT_SECONDS),
+        }
+
     def _as_json(self, document: Any) -> dict[str, Any]:
         return dict(orjson.loads(self._api.Document.to_json(document)))
 
@@ -80,19 +101,18 @@ class DataStore:
 
     def documents(self) -> Iterator[dict[str, Any]]:
         request = {"parent": self._branch, "page_size": _PAGE_SIZE}
-        return map(self._as_json, self._document_client.list_documents(request, timeout=_CALL_SECONDS))
+        return map(self._as_json, self._document_client.list_documents(request, **self._patiently))
 
-    def upsert(self, documents: Sequence[dict[str, Any]]) -> None:
+    def upsert(self, documents: Sequence[dict[str, Any]]) -> Refusals:
         source = {"documents": [self._api.Document.from_json(orjson.dumps(item).decode()) for item in documents]}
         request = {"parent": self._branch, "inline_source": source, "reconciliation_mode": "INCREMENTAL"}
-        operation = self._document_client.import_documents(request, timeout=_CALL_SECONDS)
+        operation = self._document_client.import_documents(request, **self._patiently)
         # The operation succeeds even if it refuses documents, and lists the refusals in its result.
-        refused = operation.result(timeout=_IMPORT_SECONDS).error_samples
-        if refused:
-            raise OperationError(
-                f"Agent Search refused documents: {refused[0].message} "
-                "A data store for structured data needs --structured, and any other does not."
-            )
+        messages = [sample.message for sample in operation.result(timeout=_IMPORT_SECONDS).error_samples]
+        return Refusals(max(len(messages), getattr(operation.metadata, "failure_count", 0)), messages)
 
     def delete(self, id: str) -> None:
-        self._document_client.delete_document(name=f"{self._branch}/documents/{id}", timeout=_CALL_SECONDS)
+        from google.api_core.exceptions import NotFound
+
+        with suppress(NotFound):  # Another push has deleted it already.
+            self._document_client.delete_document(name=f"{self._branch}/documents/{id}", **self._patiently)

@@ -13,26 +13,33 @@ from langgraph_memory.errors import UsageError
 from langgraph_memory.support import clock
 from langgraph_memory.transfer.options import DateOrder, Options
 
+RANGE_ARROW = "→"
+"""Notion writes this between the start and the end of a period."""
+
 _MONTHS = 12
 _SECONDS_PER_DAY = 86_400
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
-_JULIAN_DAY_OF_UNIX_EPOCH = 2440587.5
 
 # A bare number is read by its size. These ranges do not overlap, and each covers the dates of our time.
 _SPREADSHEET_DAYS = range(20_000, 80_000)  # 1954 to 2119
-_JULIAN_DAYS = range(2_430_000, 2_500_000)  # 1941 to 2132
 _UNIX_SECONDS = range(300_000_000, 5_000_000_000)  # 1979 to 2128
 _UNIX_UNITS_PER_SECOND = (1, 10**3, 10**6, 10**9)
 
 _YEAR_BEFORE_ERA = {"令和": 2018, "平成": 1988, "昭和": 1925, "R": 2018, "H": 1988, "S": 1925}
-_ZONE_OFFSETS = {"UTC": 0, "GMT": 0, "Z": 0, "JST": 9 * 3600}
+# Names such as CST, IST and BST are missing, since each stands for several zones.
+_ZONE_HOURS = {"UTC": 0, "GMT": 0, "Z": 0, "JST": 9, "KST": 9, "CET": 1, "CEST": 2}
+_ZONE_HOURS |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+# A spreadsheet marks a cell as text with an apostrophe, Notion a date with @, and Obsidian a link with [[ ]].
+_MARKS_AROUND_DATE = "'@[] "
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _ERA_YEAR = re.compile(rf"^({'|'.join(_YEAR_BEFORE_ERA)})\s*(\d+|元)(?=\s*[年./])")
 _EAST_ASIAN_DAY = re.compile(r"(\d+)\s*[年년]\s*(\d+)\s*[月월]\s*(\d+)\s*[日일]")
 _JAPANESE_TIME = re.compile(r"(\d+)時(?:(\d+)分)?(?:(\d+)秒)?")
-_JAPANESE_AM_PM = re.compile(r"午([前後])\s*([\d:]+)")
+_EAST_ASIAN_AM_PM = re.compile(r"(?:(午前|上午|오전)|午後|下午|오후)\s*([\d:]+)")
+_ZONE_IN_BRACKETS = re.compile(r"\(((?:GMT|UTC)[+-][\d:]+|[A-Z]{1,4}T|UTC)\)")
+_TIME_WITHOUT_ZONE = re.compile(r"\s\d\d?:\d\d(?::\d\d)?\s*(?:[AaPp][Mm])?\s*$")
 _BRACKETS_OR_WEEKDAY = re.compile(r"\([^)]*\)|.曜日")
 _NAME_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)")
 _YEAR_FIRST = re.compile(r"(\d{4})[./-](\d\d?)[./-](\d\d?)\s*(?:\s(\d\d?):(\d\d)(?::(\d\d))?)?")
@@ -59,7 +66,7 @@ class DateParser:
         """Read a value as a time with a zone."""
         text = unicodedata.normalize("NFKC", str(value)).strip()
         try:
-            moment = self._parse(text.lstrip("'"))  # A spreadsheet marks a cell as text with an apostrophe.
+            moment = self._parse(text.strip(_MARKS_AROUND_DATE))
             if moment.tzinfo is None:
                 moment = moment.replace(tzinfo=self._zone)
             moment.astimezone(timezone.utc)  # This raises if the time in UTC falls outside the years 1 to 9999.
@@ -74,13 +81,40 @@ class DateParser:
             return _from_number(text)
         with suppress(ValueError):
             return datetime.fromisoformat(text.replace("Z", "+00:00"))
-        text = _to_western_notation(text)
+        zone = _ZONE_IN_BRACKETS.search(text.replace("−", "-"))
+        text = _to_western_notation(text.partition(RANGE_ARROW)[0])
+        if zone and _TIME_WITHOUT_ZONE.search(text):
+            text = f"{text} {zone[1]}"
         text = _ORDER_UNKNOWN.sub(self._to_iso_day, text, count=1)
         # Spreadsheets write this form, and reading it here is 20 times quicker than with dateutil.
         if found := _YEAR_FIRST.fullmatch(text):
             year, month, day, hour, minute, second = map(int, found.groups("0"))
             return datetime(year, month, day, hour, minute, second)
-        return _parse_with_dateutil(text)
+        return self._parse_with_dateutil(text)
+
+    def _parse_with_dateutil(self, text: str) -> datetime:
+        # dateutil would read GMT+9 as POSIX does, which means nine hours behind.
+        text = _NAME_BEFORE_OFFSET.sub("", text)
+        # dateutil takes a missing part from the default, so two different defaults show whether a part is missing.
+        one = parser.parse(text, default=datetime(4, 4, 4), tzinfos=self._zone_named)
+        other = parser.parse(text, default=datetime(8, 8, 8), tzinfos=self._zone_named)
+        if one != other:
+            raise ValueError("The year, the month or the day is missing.")
+        return one
+
+    def _zone_named(self, name: str | None, seconds: int | None) -> Any:
+        """Give dateutil a zone or its offset. An ambiguous name is taken only if the caller's zone goes by it."""
+        if seconds is not None or not name:
+            return seconds
+        year = datetime.now(timezone.utc).year
+        offsets = {
+            self._zone.tzname(day): self._zone.utcoffset(day) for day in (datetime(year, 1, 1), datetime(year, 7, 1))
+        }
+        if offset := offsets.get(name):
+            return timezone(offset)
+        if name not in _ZONE_HOURS:
+            raise UsageError(f"The time zone {name!r} is ambiguous. Give the --timezone that it stands for.")
+        return timezone(timedelta(hours=_ZONE_HOURS[name]))
 
     def _to_iso_day(self, found: re.Match[str]) -> str:
         """Rewrite a day such as 01/02/2026 with its year first."""
@@ -115,14 +149,12 @@ def _evident_order(first: int, second: int, separator: str) -> DateOrder | None:
 
 
 def _from_number(text: str) -> datetime:
-    """Read digits such as 20260501, a spreadsheet's day number, a Julian day, or Unix time in any usual unit."""
+    """Read digits such as 20260501, a spreadsheet's day number, or Unix time in any usual unit."""
     if text.isdigit() and len(text) in (len("YYYYMMDD"), len("YYYYMMDDhhmmss")) and text.startswith(("19", "20")):
         return datetime.strptime(text.ljust(len("YYYYMMDDhhmmss"), "0"), "%Y%m%d%H%M%S")
     number = float(text)
     if int(number) in _SPREADSHEET_DAYS:
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * _SECONDS_PER_DAY))
-    if int(number) in _JULIAN_DAYS:
-        return _UNIX_EPOCH + timedelta(seconds=round((number - _JULIAN_DAY_OF_UNIX_EPOCH) * _SECONDS_PER_DAY))
     for units in _UNIX_UNITS_PER_SECOND:
         seconds = number / units
         if int(seconds) in _UNIX_SECONDS:
@@ -131,12 +163,12 @@ def _from_number(text: str) -> datetime:
 
 
 def _to_western_notation(text: str) -> str:
-    """Rewrite a Japanese or Korean date, such as 令和8年5月1日(金) 午後3時, with slashes and colons."""
+    """Rewrite an East Asian date, such as 令和8年5月1日(金) 午後3時, with slashes and colons."""
     text = _BRACKETS_OR_WEEKDAY.sub(" ", text)
     text = _ERA_YEAR.sub(_western_year, text)
     text = _EAST_ASIAN_DAY.sub(r"\1/\2/\3 ", text)
     text = _JAPANESE_TIME.sub(_western_time, text)
-    return _JAPANESE_AM_PM.sub(_western_am_pm, text)
+    return _EAST_ASIAN_AM_PM.sub(_western_am_pm, text)
 
 
 def _western_year(found: re.Match[str]) -> str:
@@ -149,25 +181,5 @@ def _western_time(found: re.Match[str]) -> str:
 
 
 def _western_am_pm(found: re.Match[str]) -> str:
-    half, time = found.groups()
-    return f" {time} {'AM' if half == '前' else 'PM'}"
-
-
-def _parse_with_dateutil(text: str) -> datetime:
-    # dateutil would read GMT+9 as POSIX does, which means nine hours behind.
-    text = _NAME_BEFORE_OFFSET.sub("", text)
-    # dateutil takes a missing part from the default, so two different defaults show whether a part is missing.
-    one = parser.parse(text, default=datetime(4, 4, 4), tzinfos=_zone_offset)
-    other = parser.parse(text, default=datetime(8, 8, 8), tzinfos=_zone_offset)
-    if one != other:
-        raise ValueError("The year, the month or the day is missing.")
-    return one
-
-
-def _zone_offset(name: str | None, seconds: int | None) -> int | None:
-    """Tell dateutil the offset of a zone. A name such as CST is refused, since it stands for several zones."""
-    if seconds is not None or not name:
-        return seconds
-    if name not in _ZONE_OFFSETS:
-        raise UsageError(f"The time zone {name!r} is ambiguous. Write an offset such as -05:00.")
-    return _ZONE_OFFSETS[name]
+    morning, time = found.groups()
+    return f" {time} {'AM' if morning else 'PM'}"

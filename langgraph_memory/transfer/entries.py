@@ -15,6 +15,7 @@ from langgraph_memory.scopes import Kind, check_id
 from langgraph_memory.storage.rows import WAITING, Row, message_record_id, stable_id
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_ID, check_text, to_json
+from langgraph_memory.transfer.column_names import USUAL, normalise_name
 from langgraph_memory.transfer.report import Problem
 
 T = TypeVar("T")
@@ -30,6 +31,10 @@ KeyType = Literal["global", "local", "content"]
 """A key is unique everywhere, is unique only within its source, or is made from the content of a record with no id."""
 
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+# The case of a key such as "USERID" or "timeStamp" does not show where its words end, so those that matter are listed.
+_KEYS_OF_OWNERS = ("user_id", "tenant_id", "team_id", "agent_id", "thread_id", "run_id", "session_id", "entity_id")
+_KEYS_OF_DATES = ("created_at", "updated_at", "expiration_date", "create_time", "update_time", "timestamp")
+_KEY_BY_SPELLING = {normalise_name(key): key for key in (*_KEYS_OF_OWNERS, *_KEYS_OF_DATES)}
 
 
 class Owner(NamedTuple):
@@ -47,7 +52,8 @@ class MatchColumns(NamedTuple):
 
     number: str = ""
     date: str = ""
-    question: str = ""
+    name: str = ""
+    """The column of a title that alone tells a row from the others, such as its question."""
 
 
 class Entry(NamedTuple):
@@ -195,13 +201,41 @@ def as_list(what: str, value: Any) -> list[Any]:
 
 
 def with_snake_keys(what: str, value: Any) -> dict[str, Any]:
-    """An object with its top-level keys in snake_case. Services write camelCase, but their Python clients do not."""
-    return {_snake_case(key): item for key, item in as_object(what, value).items()}
+    """An object with its top-level keys in snake_case, since each client of a service spells them its own way."""
+    fields: dict[str, Any] = {}
+    for key, item in as_object(what, value).items():
+        name = _snake_case(str(key))
+        if fields.get(name) in (None, ""):  # Of two spellings of one key, the one with a value stays.
+            fields[name] = item
+    return fields
 
 
 @lru_cache(maxsize=1024)
 def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return _KEY_BY_SPELLING.get(normalise_name(name)) or re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", name).lower()
+
+
+def named_owner(record: Mapping[str, Any], columns: Mapping[str, str]) -> Owner:
+    """The user and tenant that a record names, among its own keys or else in its `metadata`.
+
+    `columns` is the caller's mapping, which may give another key for either.
+    """
+    places = [record, *(value for key, value in record.items() if _snake_case(str(key)) == "metadata")]
+    values = [pair for place in places if isinstance(place, dict) for pair in non_empty(place).items()]
+    ids = {}
+    for field in ("user_id", "tenant_id"):
+        spellings = [normalise_name(columns[field])] if field in columns else USUAL[field].split()
+        found = (
+            value for wanted in spellings for key, value in values if wanted and normalise_name(str(key)) == wanted
+        )
+        ids[field] = next((value for value in found if not isinstance(value, (dict, list))), None)
+    return owner_of(**ids)
+
+
+def superseded(row: Row, at: int | None) -> Row:
+    """A row that its source marks as out of date, since the time `at` if that is known."""
+    ended = max(at or clock.now(), row.valid_from)
+    return row._replace(state="superseded", valid_to=ended, ended_at=ended, end_cause=IMPORTED)
 
 
 def non_empty(fields: Mapping[str, Any], *names: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ at a raw tab or line break in a string and at a trailing comma, all of which are
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -15,15 +15,8 @@ from typing import Any, TextIO
 from langgraph_memory.transfer.entries import Located, Stream
 from langgraph_memory.transfer.files import open_text
 from langgraph_memory.transfer.options import Options
+from langgraph_memory.transfer.pages import Pages, is_empty_page, with_inherited
 from langgraph_memory.transfer.report import Problem
-
-# A page is an object that only wraps a list of records, such as {"results": [...], "next": null}.
-_USUAL_LIST_KEYS = (
-    *("results", "memories", "retrievedMemories", "retrieved_memories", "documents", "Documents"),
-    *("notes", "items", "data", "records", "rows", "entries", "value"),
-)
-_PAGE_KEYS = {"nextPageToken", "next_page_token", "relations", "count", "total", "next", "previous", "_rid", "_count"}
-_RECORD_KEYS = {"id", "text", "content", "body"}
 
 _CHUNK_CHARACTERS = 2**20
 _MAX_RECORD_CHARACTERS = 2**26
@@ -36,16 +29,17 @@ _START_OF_RECORD_LIST = re.compile(r"\[\s*[{\]]")
 
 def read_records(path: Path, options: Options) -> Stream[dict[str, Any]]:
     """Yield the objects of a file. In JSON Lines a broken line costs one record; elsewhere it ends the reading."""
-    list_keys = [options.table] if options.table else _USUAL_LIST_KEYS
+    pages = Pages(options)
     with open_text(path, options.encoding) as file:
         is_json_lines = _is_json_lines(file, path)
         file.seek(0)
-        records = _read_lines(file, list_keys) if is_json_lines else _Scanner(file, list_keys).records()
+        records = _read_lines(file, pages) if is_json_lines else _Scanner(file, pages).records()
         for record in records:
             if isinstance(record, Problem) or isinstance(record.value, dict):
                 yield record
             else:
                 yield Problem(record.where, f"A record must be a JSON object, not {type(record.value).__name__}.")
+    yield from pages.problems(path.name)
 
 
 def first_records(path: Path, options: Options, count: int) -> list[dict[str, Any]]:
@@ -62,7 +56,7 @@ def _is_json_lines(file: TextIO, path: Path) -> bool:
     return starts_with_whole_objects or path.suffix.lower() in (".jsonl", ".ndjson")
 
 
-def _read_lines(file: TextIO, list_keys: Collection[str]) -> Stream[Any]:
+def _read_lines(file: TextIO, pages: Pages) -> Stream[Any]:
     for number, line in enumerate(file, 1):
         text = line.strip().strip(_STRAY_MARKS).removesuffix(",")
         if not text:
@@ -72,33 +66,16 @@ def _read_lines(file: TextIO, list_keys: Collection[str]) -> Stream[Any]:
         except (ValueError, RecursionError) as error:
             yield Problem(f"line {number}", f"This is not valid JSON: {getattr(error, 'msg', error)}.")
             continue
-        for record in _records_in(value, list_keys):
+        for record in pages.records_in(value):
             yield Located(f"line {number}", record)
-
-
-def _may_be_page(keys: Collection[str]) -> bool:
-    """An object that has an id or a text is a record itself, even if it also holds a list."""
-    return _RECORD_KEYS.isdisjoint(keys)
-
-
-def _records_in(value: Any, list_keys: Collection[str]) -> list[Any]:
-    """The records of a list or a page, or else the value itself as the only record."""
-    if isinstance(value, list):
-        return value
-    if isinstance(value, dict) and _may_be_page(value):
-        for key in list_keys:
-            listed = value.get(key)
-            if isinstance(listed, list) and (not listed or isinstance(listed[0], dict)):
-                return listed
-    return [value]
 
 
 class _Scanner:
     """Steps through the outer brackets of a document, and leaves each record to the standard decoder."""
 
-    def __init__(self, file: TextIO, list_keys: Collection[str]) -> None:
+    def __init__(self, file: TextIO, pages: Pages) -> None:
         self._file = file
-        self._list_keys = list_keys
+        self._pages = pages
         self._buffer = ""
         self._position = 0
         self._line = 1
@@ -122,25 +99,41 @@ class _Scanner:
         """Read a top-level array, whose members are records or pages."""
         for _ in self._members("]"):
             line = self._line
-            for record in _records_in(self._read_value(), self._list_keys):
+            for record in self._pages.records_in(self._read_value()):
                 yield self._numbered(record, line)
 
-    def _read_object(self) -> Iterator[Located[Any]]:
+    def _read_object(self) -> Stream[Any]:
         """Read a top-level object, which is one record or a page. A page's list is streamed, as it may be huge."""
         line = self._line
-        has_record_list = False
+        ahead = self._object_ahead()
+        inherited: dict[str, Any] | None = None
+        first_record = self._record_count
         fields: dict[str, Any] = {}
         for _ in self._members("}"):
             key = self._read_key()
-            if key in self._list_keys and _may_be_page(fields) and self._is_at_record_list():
-                has_record_list = True
+            if self._pages.holds_records(key, ahead or fields) and self._is_at_record_list():
+                inherited = self._pages.inherited(ahead or fields)
                 for _ in self._members("]"):
-                    yield self._read_record()
+                    record = self._read_record()
+                    yield Located(record.where, with_inherited(record.value, inherited))
             else:
                 fields[key] = self._read_value()
-        is_page = has_record_list and _may_be_page(fields)
-        if not is_page and fields.keys() - _PAGE_KEYS:
+        if inherited is None and not is_empty_page(fields):
             yield self._numbered(fields, line)
+            return
+        self._pages.end_page(fields, self._record_count - first_record)
+        if late := self._pages.inherited(fields).keys() - (inherited or {}).keys():
+            cause = f"Its {min(late)!r} stands after a long list, and was not applied to it. Move it before the list."
+            yield Problem(f"line {line}", cause)
+
+    def _object_ahead(self) -> dict[str, Any]:
+        """The whole object at the position, unless it is long. A page may name its owner after its records."""
+        if len(self._buffer) - self._position < _CHUNK_CHARACTERS // 2:
+            self._read_more()
+        try:
+            return dict(_DECODER.raw_decode(self._buffer, self._position)[0])
+        except json.JSONDecodeError:
+            return {}
 
     def _is_at_record_list(self) -> bool:
         return _START_OF_RECORD_LIST.match(self._buffer, self._position) is not None

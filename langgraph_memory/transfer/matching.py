@@ -1,8 +1,7 @@
 """Recognises a table's rows among those that the same source brought before: edited, renumbered or mapped anew."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -17,26 +16,20 @@ from langgraph_memory.transfer.incoming import Incoming, record_part, tag_part
 from langgraph_memory.transfer.options import Options
 
 
-class _Rule(NamedTuple):
-    """One way to tell that a new row is an old one."""
+class _Features(NamedTuple):
+    """The ways to tell that a new row is an old one, the most reliable first. `None` matches nothing."""
 
-    equal: tuple[str, ...]
-    """The features that both rows must have, with equal values."""
-    same_metadata: bool = False
-    """Whether the other columns that both rows have must be equal too."""
+    values: object
+    """All its values, whatever their columns. They outlast renumbering and another mapping."""
+    text_and_title: object
+    """These outlast an edit of its metadata."""
+    name: object
+    """Its question or name, or else its number with its title. These outlast an edit of its text."""
+    text_and_number: object
+    """These outlast an edit of its title."""
 
 
-# The rules are tried in this order, which puts the most reliable first.
-_RULES = (
-    _Rule(("text", "title"), same_metadata=True),  # The row was renumbered.
-    _Rule(("text",), same_metadata=True),  # Its columns were mapped anew.
-    _Rule(("text", "title", "date")),  # Its metadata was edited.
-    _Rule(("number", "title", "date")),  # Its text was edited.
-    _Rule(("question", "date")),  # Its answer was edited, and it may have moved.
-    _Rule(("number", "text", "date")),  # Its title was edited.
-    _Rule(("number",), same_metadata=True),  # Another column is now its text.
-)
-_MAX_CANDIDATES = 200  # Without a limit, a table of near-identical rows would take quadratic time.
+_Waiting = list[tuple[Incoming, _Features]]
 _DATES = DateParser(Options())
 
 
@@ -95,21 +88,10 @@ class RowMatcher:
             return
         columns = _first_named_columns(self._deferred)
         last_imported = {row.id: row for row in self._unmatched_revisions() if row.cause == IMPORTED}
-        old_rows = [_Features(row, columns) for row in last_imported.values() if row.end_cause != REPLACED]
-        waiting = [(incoming, _Features(incoming.latest, columns)) for incoming in self._deferred]
-        for rule in _RULES:
-            groups = self._group_unmatched(old_rows, rule)
-            still_waiting = []
-            for incoming, features in waiting:
-                group = groups.get(features.values(rule), {})
-                candidates = islice(group.values(), _MAX_CANDIDATES)
-                old = next((candidate for candidate in candidates if features.may_be(candidate, rule)), None)
-                if old is None:
-                    still_waiting.append((incoming, features))
-                else:
-                    del group[old.id]
-                    yield self._match(incoming, old.id)
-            waiting = still_waiting
+        old_rows = [(row, _features(row, columns)) for row in last_imported.values() if row.end_cause != REPLACED]
+        waiting = [(incoming, _features(incoming.latest, columns)) for incoming in self._deferred]
+        for feature in _Features._fields:
+            waiting = yield from self._match_by(feature, old_rows, waiting)
         for incoming, _ in waiting:
             yield self._give_new_key(incoming)
 
@@ -117,14 +99,28 @@ class RowMatcher:
         """The current memories of this source that none of its rows has matched."""
         return [row for row in self._unmatched_revisions() if row.state == "current"]
 
-    def _group_unmatched(self, old_rows: Sequence["_Features"], rule: _Rule) -> dict[object, dict[str, "_Features"]]:
-        """Group the old rows that are still unmatched by the values that a rule compares, and then by id."""
-        groups: dict[object, dict[str, _Features]] = defaultdict(dict)
-        for old in old_rows:
-            values = old.values(rule) if old.id in self._unmatched_ids else None
-            if values is not None:
-                groups[values][old.id] = old
-        return groups
+    def _match_by(
+        self, feature: str, old_rows: Sequence[tuple[Row, _Features]], waiting: _Waiting
+    ) -> Generator[Incoming, None, _Waiting]:
+        """Yield the records that have one feature in common with an unmatched old row, and return the others."""
+        with_id: dict[object, deque[str]] = defaultdict(deque)
+        without_id: dict[object, deque[str]] = defaultdict(deque)
+        for row, features in old_rows:
+            value = getattr(features, feature)
+            if value is not None and row.id in self._unmatched_ids:
+                (without_id if _source_id(row) is None else with_id)[value].append(row.id)
+        still_waiting = []
+        for incoming, features in waiting:
+            value = getattr(features, feature)
+            candidates = without_id.get(value)
+            # Two rows with different ids are the same row only if nothing but the id has changed.
+            if not candidates and (feature == "values" or incoming.key_type == "content"):
+                candidates = with_id.get(value)
+            if candidates:
+                yield self._match(incoming, candidates.popleft())
+            else:
+                still_waiting.append((incoming, features))
+        return still_waiting
 
     def _unmatched_revisions(self) -> list[Row]:
         return self._ledger.revisions(self._space.id, sorted(self._unmatched_ids)) if self._space else []
@@ -142,40 +138,29 @@ class RowMatcher:
         return incoming.with_key(key)
 
 
-class _Features:
-    """The values of one row that the rules compare."""
+def _features(row: Row, columns: MatchColumns) -> _Features:
+    metadata = orjson.loads(row.metadata)
+    metadata.pop(SOURCE_ID, None)
+    number = str(metadata.pop(columns.number, ""))
+    title = str(metadata.get("title", ""))
+    date = _comparable_date(metadata.get(columns.date))
+    name = None
+    if columns.name and title:
+        name = (title, date)
+    elif number:
+        name = (number, title, date)
+    values = frozenset([row.text, *map(str, metadata.values())])
+    return _Features(values, (row.text, title, date), name, (row.text, number, date))
 
-    def __init__(self, row: Row, columns: MatchColumns) -> None:
-        self.id = row.id
-        self.metadata = orjson.loads(row.metadata)
-        self.has_source_id = self.metadata.pop(SOURCE_ID, None) is not None
-        number = self.metadata.pop(columns.number, None)
-        title = str(self.metadata.get("title", ""))
-        self._by_name: dict[str, object] = {
-            "text": row.text,
-            "title": title,
-            "date": _comparable_date(self.metadata.get(columns.date)),
-            "number": None if number is None else str(number),
-            "question": title if title and columns.question else None,
-        }
 
-    def values(self, rule: _Rule) -> tuple[object, ...] | None:
-        """The values that a rule compares, or `None` if this row lacks one of them."""
-        values = tuple(self._by_name[name] for name in rule.equal)
-        return None if None in values else values
-
-    def may_be(self, old: "_Features", rule: _Rule) -> bool:
-        """Whether this row may be an old one that has the same `values`."""
-        if rule.same_metadata:
-            return all(old.metadata.get(name, value) == value for name, value in self.metadata.items())
-        # Two rows that both have an id would have matched already if they were the same row.
-        return not (self.has_source_id and old.has_source_id)
+def _source_id(row: Row) -> str | None:
+    source_id = orjson.loads(row.metadata).get(SOURCE_ID) if SOURCE_ID in row.metadata else None
+    return source_id if isinstance(source_id, str) else None
 
 
 def _fingerprint(row: Row) -> int:
     """A hash of the row's id in its source or, if it has none, of its content."""
-    source_id = orjson.loads(row.metadata).get(SOURCE_ID) if SOURCE_ID in row.metadata else None
-    return hash(source_id if isinstance(source_id, str) else (row.text, row.metadata))
+    return hash(_source_id(row) or (row.text, row.metadata))
 
 
 def _hash_without_source(row: Row) -> int:
@@ -186,9 +171,7 @@ def _first_named_columns(records: Sequence[Incoming]) -> MatchColumns:
     """JSON records need not all have the same fields, so each column is taken from the first record that has it."""
     columns = MatchColumns()
     for other in dict.fromkeys(record.match_columns for record in records):
-        columns = MatchColumns(
-            columns.number or other.number, columns.date or other.date, columns.question or other.question
-        )
+        columns = MatchColumns(columns.number or other.number, columns.date or other.date, columns.name or other.name)
     return columns
 
 

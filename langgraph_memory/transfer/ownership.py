@@ -57,7 +57,7 @@ class ScopeResolver:
             raise UsageError(f"It belongs to tenant {owner.tenant_id!r}. Leave out --tenant to keep each record's own.")
         if not names_user_or_team:
             raise UsageError(
-                f"It names tenant {owner.tenant_id!r} and no user. Name its user's column with --column user_id=."
+                f"It names tenant {owner.tenant_id!r} and no user. Name its user's column with --column user_id=NAME."
             )
         return _own_scope(owner, target.tenant_id or owner.tenant_id)
 

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from langgraph_memory.errors import LangGraphMemoryError, UsageError
+from langgraph_memory.errors import LangGraphMemoryError, MissingUserError, UsageError
 from langgraph_memory.scopes import Kind, Scope, check_kind
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.transfer.options import Options
@@ -70,7 +70,10 @@ class Transfers:
             importer = Importer(
                 self._ledger, self._writer, opened, scopes, report, actor=actor, dry_run=dry_run, replace=replace
             )
-            importer.run(progress)
+            try:
+                importer.run(progress)
+            except MissingUserError as error:  # The remarks say if a column that we did not take may hold the user.
+                raise MissingUserError(" ".join([str(error), *report.remarks])) from None
         return report
 
     def export(

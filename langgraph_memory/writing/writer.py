@@ -25,7 +25,7 @@ from langgraph_memory.support.limits import MAX_PATH, check_size, check_text, to
 _PERSONAL_PASSAGES = 2
 """Only a text's first passages can say who the user is. Further on, a long text is more likely pasted than said."""
 _REPLY_SECONDS = 120.0
-_HEADING_KEYS = ("title", "topic", "tags", "task")
+_HEADING_KEYS = ("title", "aliases", "topic", "tags", "task")
 """The metadata whose words are indexed with every passage of a memory."""
 
 
@@ -89,7 +89,10 @@ def draft(row: Row) -> Draft:
 
 
 def _heading(metadata: dict[str, Any]) -> str:
-    labels: list[Any] = []
+    # A note that was imported from a file is found by the file's name too, whatever its title is.
+    source_id = str(metadata.get("source_id", ""))
+    stem = source_id.rpartition("/")[2].rpartition(".")[0] if source_id.lower().endswith((".md", ".markdown")) else None
+    labels: list[Any] = [] if stem == metadata.get("title") else [stem]
     for key in _HEADING_KEYS:
         value = metadata.get(key)
         labels += value if isinstance(value, list) else [value]

@@ -16,24 +16,52 @@ pytest.importorskip("google.cloud.discoveryengine_v1")
 
 NAME = "projects/p/locations/global/collections/default_collection/dataStores/d"
 IMPORTED = "type.googleapis.com/google.cloud.discoveryengine.v1.ImportDocumentsResponse"
+QUOTAS = {"search": 300, "GET": 300, "import": 100, "DELETE": 12_000}
 
 
 class Handler(BaseHTTPRequestHandler):
-    """Its search ignores the filter and gives every document, without its body."""
+    """Its search ignores the filter and gives every document, without its body and its `hidden` fields.
+
+    It keeps Google's default quotas, though its minute ends only after a refusal, if `quota_renews`. As the service
+    does, it fixes the type of a field when it first sees one, and refuses the documents that differ.
+    """
+
+    def import_documents(self, documents):
+        fake, refusals = self.server, []
+        for document in documents:
+            types = {name: type(value) for name, value in document["structData"].items()}
+            if any(fake.schema.setdefault(name, found) is not found for name, found in types.items()):
+                refusals.append({"code": 3, "message": f"Document {document['id']} does not fit the schema."})
+            elif not fake.refusals:
+                fake.documents[document["id"]] = document
+        response = {"@type": IMPORTED, "errorSamples": fake.refusals or refusals[:1]}
+        metadata = {"@type": IMPORTED.replace("Response", "Metadata"), "failureCount": len(refusals)}
+        return {"name": "o", "done": True, "response": response, "metadata": metadata}
+
+    def as_result(self, document):
+        shown = {name: value for name, value in document.items() if name != "content"}
+        if "structData" in shown:
+            shown["structData"] = {k: v for k, v in shown["structData"].items() if k not in self.server.hidden}
+        return {"id": document["id"], "document": shown}
 
     def answer(self):
         fake, path = self.server, self.path.partition("?")[0]
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length") or 0)) or "{}")
         fake.running.wait()
         status, reply = fake.status, {}
-        if path.endswith(":search"):
+        kind = path.rpartition(":")[2] if self.command == "POST" else self.command
+        fake.requests.append(kind)
+        if fake.requests.count(kind) > QUOTAS[kind]:
+            status = 429
+            fake.over_quota += 1
+            if fake.quota_renews:
+                fake.requests.clear()
+        elif path.endswith(":search"):
             fake.searches.append(body)
             status = 400 if body.get("filter") and not fake.filterable else status
-            found = [{k: v for k, v in document.items() if k != "content"} for document in fake.documents.values()]
-            reply = {"results": [{"id": document["id"], "document": document} for document in found]}
+            reply = {"results": [self.as_result(document) for document in fake.documents.values()]}
         elif path.endswith(":import"):
-            fake.documents |= {document["id"]: document for document in body["inlineSource"]["documents"]}
-            reply = {"name": "o", "done": True, "response": {"@type": IMPORTED, "errorSamples": fake.refusals}}
+            reply = self.import_documents(body["inlineSource"]["documents"])
         elif path.endswith("/documents"):
             reply = {"documents": list(fake.documents.values())}
         elif self.command == "DELETE":
@@ -56,6 +84,7 @@ def fake(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         vars(server).update(documents={}, searches=[], refusals=[], status=200, filterable=True, running=Event())
+        vars(server).update(requests=[], over_quota=0, quota_renews=False, schema={}, hidden=())
         server.name = f"http://127.0.0.1:{server.server_port}/{NAME}"
         server.running.set()
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -97,6 +126,63 @@ def test_a_failed_push_is_an_error(memory, user, fake):
     fake.status = 403
     with pytest.raises(OperationError, match="Push again"):
         memory.push(user, fake.name)
+
+
+def test_a_refused_push_still_deletes(memory, user, fake):
+    """What was forgotten leaves the data store even if no document can be uploaded."""
+    secret, _ = user.add("Door code"), user.add("Likes tea")
+    memory.push(user, fake.name, structured=True)
+    user.forget(secret.id)
+    fake.refusals = [{"code": 3, "message": "No."}]
+    with pytest.raises(OperationError, match="refused"):
+        memory.push(user, fake.name, structured=True)
+    assert [document["structData"]["text"] for document in fake.documents.values()] == ["Likes tea"]
+
+
+@pytest.mark.parametrize("floors", [[9, "B1"], [9, "B1", ["B2"]]])
+def test_metadata_that_conflicts_with_the_schema(memory, user, fake, floors):
+    """Its memory is sent again with the metadata as JSON text, whether or not the service names each refusal."""
+    for floor in floors:
+        user.add(f"Floor {floor}", metadata={"floor": floor})
+    assert memory.push(user, fake.name, structured=True) == len(floors)
+    pushed = [document["structData"] for document in fake.documents.values()]
+    assert [data.get("floor") or json.loads(data["metadata"])["floor"] for data in pushed] == floors
+
+
+def test_a_push_waits_for_its_quota(memory, user, fake, monkeypatch):
+    """An import that is one too many in its minute is sent again."""
+    monkeypatch.setattr("google.api_core.retry.retry_base.random.uniform", lambda *_: 0)
+    fake.requests, fake.quota_renews = ["import"] * QUOTAS["import"], True
+    user.add("One")
+    assert (memory.push(user, fake.name), fake.over_quota, len(fake.documents)) == (1, 1, 1)
+
+
+def test_recall_reads_a_document_once(elsewhere, fake, recall):
+    """Our structured documents need no read at all, and another tool's is read again only when it has changed."""
+    elsewhere.for_user("mio").add("Ours")
+    elsewhere.push(elsewhere.for_user("mio"), fake.name, structured=True)
+    fake.documents["a"] = {"id": "a", "structData": {"text": "Theirs"}}
+    fake.requests.clear()
+    assert ([recall("mio") for _ in range(3)], fake.requests.count("GET")) == ([["Ours", "Theirs"]] * 3, 1)
+    fake.documents["a"]["structData"]["text"] = "Changed"
+    assert recall("mio") == ["Ours", "Changed"]
+
+
+@pytest.mark.slow
+def test_recall_stays_within_the_quotas(fake, recall, caplog):
+    """However many turns find new documents, no request is one too many, and the log says what was left out."""
+    for turn in range(QUOTAS["search"] + 1):
+        fake.documents = {f"{turn}-{n}": {"id": f"{turn}-{n}", "structData": {"text": "Text"}} for n in range(5)}
+        assert len(recall("mio")) == 5 or turn > 50
+    assert fake.over_quota == 0
+    assert "quota" in caplog.text
+
+
+@pytest.mark.parametrize("owner", [{"user_id": "ren"}, {"USERID": "ren"}, {"metadata": {"userId": "ren"}}])
+def test_an_owner_that_search_does_not_show(fake, recall, owner):
+    """A document stays its owner's, however it names them, even if the schema keeps that field out of results."""
+    fake.documents, fake.hidden = {"a": {"id": "a", "structData": {"text": "Ren's", **owner}}}, owner
+    assert (recall("mio"), recall("ren")) == ([], ["Ren's"])
 
 
 def test_recall_keeps_scopes_apart(elsewhere, fake, recall):

@@ -92,7 +92,10 @@ def test_tags(memory, user, save, tags):
         *("2026-03-04T09:30:00Z", "2026/3/4 9:30", "2026年3月4日(水) 9時30分", "令和8年3月4日 午前9:30", "R8.3.4 9:30"),
         *("２０２６／０３／０４　０９：３０", "4.3.2026 09:30", "March 4, 2026 9:30 AM", "2026-03-04 18:30 JST"),
         *("Wed Mar 04 2026 18:30:00 GMT+0900 (Japan Standard Time)", "2026-03-04T09:30:00.0000000+00:00"),
-        *(1772616600, "1772616600000", "20260304093000", "46085.395833333", 2461103.8958333335),
+        *(1772616600, "1772616600000", "20260304093000", "46085.395833333"),
+        *("March 4, 2026 6:30 PM (GMT+9)", "2026年3月4日 18:30 (JST)", "March 4, 2026 1:30 AM (PST) → 3:00 AM"),
+        *("@March 4, 2026 9:30 AM → March 5, 2026 9:30 AM", "2026/03/04 15:00 (GMT+5:30)", "2026년 3월 4일 오전 9:30"),
+        *("[[2026-03-04T09:30]]", "Wednesday, March 4th 2026, 9:30:00 am", "Mar 04 2026 03:30:00 GMT-0600 (CST)"),
     ],
 )
 def test_dates(written):
@@ -101,7 +104,19 @@ def test_dates(written):
 
 
 @pytest.mark.parametrize(
-    "written", ["01/02/2026", "26/3/4", "3月4日", "March 2026", "2026", "9:30", "2026-02-30", "4 Mar 2026 9:30 CST"]
+    "written",
+    [
+        "01/02/2026",
+        "26/3/4",
+        "3月4日",
+        "March 2026",
+        "2026",
+        "9:30",
+        "2026-02-30",
+        "4 Mar 2026 9:30 CST",
+        "4 Mar 2026 9:30 (IST)",
+        2461103.9,
+    ],
 )
 def test_doubtful_dates_are_refused(written):
     """Nothing is guessed of a date that is ambiguous, partial or impossible."""
@@ -111,6 +126,7 @@ def test_doubtful_dates_are_refused(written):
 
 def test_date_options():
     """The order and the zone settle what the text leaves open."""
+    assert DateParser(Options(timezone="Asia/Shanghai")).read("4 Mar 2026 9:30 (CST)").utcoffset().seconds == 8 * 3600
     assert DateParser(Options(date_order="dmy")).read("01/02/26").month == 2
     assert DateParser(Options(date_order="mdy")).read("01/02/2026").month == 1
     assert DateParser(Options(timezone="Asia/Tokyo")).read("2026-03-04 09:00").astimezone(timezone.utc).hour == 0

@@ -10,7 +10,18 @@ from langgraph_memory.errors import UsageError
 from langgraph_memory.scopes import Kind, Scope, parse_namespace
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_PATH, check_text
-from langgraph_memory.transfer.entries import IMPORTED, Entry, Located, Owner, Stream, convert, key_of, owner_of
+from langgraph_memory.transfer.entries import (
+    IMPORTED,
+    Entry,
+    Located,
+    Owner,
+    Stream,
+    convert,
+    key_of,
+    named_owner,
+    non_empty,
+    owner_of,
+)
 from langgraph_memory.transfer.options import Options
 from langgraph_memory.writing.items import to_draft
 
@@ -45,7 +56,7 @@ def read(store: BaseStore, options: Options, *, has_target: bool) -> Stream[Entr
         )
 
     def to_entries(item: Item) -> Iterator[Entry]:
-        yield _to_entry(item, _destination(item, pattern, options.kind or "factual", has_target=has_target))
+        yield _to_entry(item, _destination(item, pattern, options, has_target=has_target))
 
     return convert(_items(store, namespaces), to_entries)
 
@@ -75,7 +86,8 @@ def _items(store: BaseStore, namespaces: list[tuple[str, ...]]) -> Stream[Item]:
                 yield Located(f"{'/'.join(namespace)}/{item.key}", item)
 
 
-def _destination(item: Item, pattern: list[str], new_kind: Kind, *, has_target: bool) -> _Destination:
+def _destination(item: Item, pattern: list[str], options: Options, *, has_target: bool) -> _Destination:
+    new_kind = options.kind or "factual"
     path = ".".join(item.namespace)
     key = check_text("The key", item.key, MAX_PATH)
     parsed = parse_namespace(path)
@@ -87,7 +99,9 @@ def _destination(item: Item, pattern: list[str], new_kind: Kind, *, has_target: 
             labels = path.removeprefix(parsed.scope.path).removeprefix(".")
             return _Destination(owner, labels, key, parsed.kind)
     elif ids or has_target:
-        owner = owner_of(**ids)
+        # Some apps keep everyone's items in one namespace, and name the user in each value.
+        named = {} if "user_id" in ids else non_empty(named_owner(item.value, options.columns)._asdict())
+        owner = owner_of(**(named | ids))
     else:  # The item is nobody's, so it stays a plain store item.
         return _Destination(None, path, key, parsed.kind)
     # Several namespaces may be merged into one here, so the new key depends on the old namespace too.

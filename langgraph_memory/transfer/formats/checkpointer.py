@@ -11,7 +11,16 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph_memory.errors import UsageError
 from langgraph_memory.models.messages import is_generated, is_ours, role_of, text_of
 from langgraph_memory.support import clock
-from langgraph_memory.transfer.entries import Entry, Located, Owner, Stream, convert, message_entries, owner_of
+from langgraph_memory.transfer.entries import (
+    Entry,
+    Located,
+    Owner,
+    Stream,
+    convert,
+    message_entries,
+    named_owner,
+    owner_of,
+)
 from langgraph_memory.transfer.options import Options
 
 _CHANNEL = "messages"
@@ -29,9 +38,8 @@ _Transcript = dict[object, _DatedMessage]
 
 
 def read(saver: BaseCheckpointSaver[Any], options: Options) -> Stream[Entry]:
-    user_key = options.columns.get("user_id", "user_id")
     threads = (Located(f"thread {thread_id}", thread_id) for thread_id in _thread_ids(saver, options))
-    return convert(threads, lambda thread_id: _read_thread(saver, thread_id, user_key))
+    return convert(threads, lambda thread_id: _read_thread(saver, thread_id, options))
 
 
 def _thread_ids(saver: BaseCheckpointSaver[Any], options: Options) -> Collection[str]:
@@ -40,14 +48,14 @@ def _thread_ids(saver: BaseCheckpointSaver[Any], options: Options) -> Collection
     return [options.threads] if isinstance(options.threads, str) else options.threads
 
 
-def _read_thread(saver: BaseCheckpointSaver[Any], thread_id: str, user_key: str) -> Iterator[Entry]:
+def _read_thread(saver: BaseCheckpointSaver[Any], thread_id: str, options: Options) -> Iterator[Entry]:
     transcript: _Transcript = {}
     owners = set()
     for saved in _checkpoints(saver, thread_id):
         metadata: dict[str, Any] = dict(saved.metadata)
-        user_id = metadata.get("langgraph_auth_user_id") or metadata.get(user_key)
-        if user_id:
-            owners.add(owner_of(user_id=user_id, tenant_id=metadata.get("tenant_id")))
+        named = named_owner(metadata, options.columns)
+        if user_id := metadata.get("langgraph_auth_user_id") or named.user_id:
+            owners.add(owner_of(user_id=user_id, tenant_id=named.tenant_id))
         transcript = _transcript_after(saved, transcript)
     if len(owners) > 1:
         raise UsageError(f"{len(owners)} users wrote in it, so it is no one user's memory.")

@@ -13,10 +13,8 @@ from langgraph_memory.models.messages import role_named, text_of
 from langgraph_memory.scopes import Kind, check_id
 from langgraph_memory.storage.rows import Row, summary_id
 from langgraph_memory.storage.transfer import ThreadSorter
-from langgraph_memory.support import clock
 from langgraph_memory.transfer.dates import DateParser
 from langgraph_memory.transfer.entries import (
-    IMPORTED,
     Entry,
     Located,
     Owner,
@@ -27,8 +25,10 @@ from langgraph_memory.transfer.entries import (
     imported_row,
     key_of,
     message_entries,
+    named_owner,
     non_empty,
     owner_of,
+    superseded,
     with_snake_keys,
 )
 from langgraph_memory.transfer.json_stream import read_records
@@ -71,7 +71,7 @@ class _DocumentReader:
     def __init__(self, options: Options, sorter: ThreadSorter) -> None:
         self._sorter = sorter
         self._dates = DateParser(options)
-        self._user_field = options.columns.get("user_id")
+        self._columns = options.columns
 
     def add(self, document: Located[dict[str, Any]]) -> None:
         fields = with_snake_keys("The document", document.value)
@@ -93,7 +93,7 @@ class _DocumentReader:
 
     def _to_entries(self, document: dict[str, Any]) -> Iterator[Entry]:
         fields = with_snake_keys("The document", document)
-        owner = self._owner(document, fields)
+        owner = self._owner(fields)
         document_type = str(fields.get("type"))
         metadata = _metadata(fields)
         if document_type in _KIND_BY_TYPE:
@@ -113,17 +113,14 @@ class _DocumentReader:
         if row.state == "current":
             yield Entry(owner, [row._replace(form="summary", thread_id=thread_id)])
 
-    def _owner(self, document: dict[str, Any], fields: dict[str, Any]) -> Owner:
-        if self._user_field is not None:
-            user_id = document.get(self._user_field)
-        elif fields.get("user_id") is not None:
-            user_id = fields["user_id"]
-        else:
-            speakers = self._sorter.speakers(fields.get("thread_id"))
-            if len(speakers) > 1:
-                raise UsageError("Several users speak in its thread. To give it to the target, pass --column user_id=.")
-            user_id = speakers[0] if speakers else None
-        return owner_of(user_id=user_id, tenant_id=fields.get("tenant_id"))
+    def _owner(self, fields: dict[str, Any]) -> Owner:
+        owner = named_owner(fields, self._columns)
+        if owner.user_id or "user_id" in self._columns:
+            return owner
+        speakers = self._sorter.speakers(fields.get("thread_id"))
+        if len(speakers) > 1:
+            raise UsageError("Several users speak in its thread. Give its documents the userId of their owner.")
+        return owner_of(user_id=speakers[0] if speakers else None, tenant_id=owner.tenant_id)
 
     def _time(self, fields: dict[str, Any]) -> int | None:
         times = list(non_empty(fields, *_TIME_FIELDS).values())
@@ -132,10 +129,7 @@ class _DocumentReader:
     def _row(self, key: str, fields: dict[str, Any], text: Any, metadata: dict[str, Any], kind: Kind) -> Row:
         updated = self._dates.stamp(fields.get("updated_at") or fields.get("_ts"))
         row = imported_row(key, text, metadata, kind=kind, created=self._time(fields), updated=updated)
-        if fields.get("superseded_by"):
-            ended = updated or clock.now()
-            return row._replace(state="superseded", valid_to=ended, ended_at=ended, end_cause=IMPORTED)
-        return row
+        return superseded(row, updated) if fields.get("superseded_by") else row
 
     def _messages(
         self, owner: Owner, thread_id: str, fields: dict[str, Any], metadata: dict[str, Any]
@@ -144,8 +138,8 @@ class _DocumentReader:
         for position, message in enumerate(_messages_in(fields)):
             message_id = f"{document_id}/{position}"
             if "messages" in message:  # A thread's document may list whole turns, each with its own messages.
-                turn = non_empty(fields, "_ts") | message | {"id": message_id}
-                yield from self._messages(owner, thread_id, turn, metadata)
+                turn = message if self._time(message) else message | non_empty(fields, *_TIME_FIELDS)
+                yield from self._messages(owner, thread_id, turn | {"id": message_id}, metadata)
                 continue
             content = message.get("content")
             if not isinstance(content, (str, list, type(None))):
@@ -156,7 +150,7 @@ class _DocumentReader:
                 message_id,
                 message.get("role"),
                 text_of(content),
-                name=message.get("name"),
+                name=message.get("name") or message.get("author_name"),
                 created=self._time(message) or self._time(fields),
                 metadata=metadata | _metadata(message),
             )
@@ -179,9 +173,10 @@ def _metadata(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _user_entities(fields: dict[str, Any]) -> Iterator[str]:
-    """Yield the `entityId` of each message whose role is user. The design guide has no other field for the user."""
-    if role_named(fields.get("role")) == "user" and fields.get("entity_id"):
-        yield str(fields["entity_id"])
+    """Yield the `userId` or, as in the design guide, the `entityId` of each message whose role is user."""
+    speaker = fields.get("user_id") or fields.get("entity_id")
+    if speaker and role_named(fields.get("role")) == "user":
+        yield str(speaker)
     listed = fields.get("messages") or fields.get("turns")
     if isinstance(listed, list):
         for message in listed:

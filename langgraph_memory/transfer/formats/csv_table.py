@@ -3,16 +3,19 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.support.limits import MAX_JSON
 from langgraph_memory.transfer import flat
-from langgraph_memory.transfer.columns import ColumnMapper, normalise_name, split_tags
+from langgraph_memory.transfer.column_names import normalise_name
+from langgraph_memory.transfer.columns import SAMPLE_ROWS, ColumnMapper, split_tags
 from langgraph_memory.transfer.entries import Entry, Located, Stream, UnreadableSourceError, convert
 from langgraph_memory.transfer.files import create_text, open_text
+from langgraph_memory.transfer.formats import notion
 from langgraph_memory.transfer.options import Options
 from langgraph_memory.transfer.report import Problem
 
@@ -35,10 +38,30 @@ _ADDED_APOSTROPHE = re.compile(rf"\A'(?={_FORMULA})|{_AFTER_OTHER_DELIMITER}'(?=
 
 
 def read(path: Path, options: Options) -> Stream[Entry]:
-    mapper = ColumnMapper(options)
+    with open_table(path, options) as (names, records):
+        name_column = notion.title_column(path, names) if names and notion.id_of(path) else None
+        mapper = ColumnMapper(options, path.stem, name_column=name_column)
+        sample = list(islice(records, SAMPLE_ROWS))
+        if names:
+            mapper.accept_header(names, [record.value for record in sample if isinstance(record, Located)])
+        yield from convert(chain(sample, records), mapper.entries)
+
+
+@contextmanager
+def open_table(path: Path, options: Options) -> Iterator[tuple[list[str], Stream[dict[str, Any]]]]:
+    """Give the names of a file's columns, and its rows. An empty file has neither."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_JSON))
     with open_text(path, options.encoding) as file:
-        yield from convert(_read_records(file, mapper), lambda record: [mapper.entry(_cleaned(record))])
+        # Notion writes nothing above the header, whose names are whatever its user chose.
+        found = _find_header(file, ColumnMapper(options), 1 if notion.id_of(path) else _LINES_SEARCHED_FOR_HEADER)
+        if found.lines_above:
+            options.remark(f"The header is line {found.lines_above + 1}. The lines above it were skipped.")
+        rows = _read_rows(file, found.lines_above, found.delimiter)
+        header = next(rows, Located("line 1", []))
+        if isinstance(header, Problem):
+            raise UnreadableSourceError(f"The header of {path.name} cannot be read, at {header}")
+        names = _restore_export_names(_unique_names(header.value))
+        yield names, _to_records(rows, header.value, names, found.delimiter)
 
 
 def write(rows: Iterable[Row], path: Path) -> None:
@@ -64,11 +87,11 @@ class _HeaderCandidate(NamedTuple):
         return ("text" in self.fields, len(self.fields), width_if_unknown, -self.lines_above, self.width)
 
 
-def _find_header(file: TextIO, mapper: ColumnMapper) -> _HeaderCandidate:
+def _find_header(file: TextIO, mapper: ColumnMapper, lines: int) -> _HeaderCandidate:
     """Find the header's line and the delimiter. A title may stand above the header."""
     candidates = []
     widest = dict.fromkeys(_DELIMITERS, 0)
-    for index, line in enumerate(islice(file, _LINES_SEARCHED_FOR_HEADER)):
+    for index, line in enumerate(islice(file, lines)):
         for delimiter in _DELIMITERS:
             try:
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
@@ -84,29 +107,17 @@ def _find_header(file: TextIO, mapper: ColumnMapper) -> _HeaderCandidate:
     return max(candidates, key=_HeaderCandidate.rank, default=_HeaderCandidate(0, ",", {}, 0))
 
 
-def _read_records(file: TextIO, mapper: ColumnMapper) -> Stream[dict[str, str]]:
-    found = _find_header(file, mapper)
-    header: list[str] = []
-    names: list[str] = []
-    for row in _read_rows(file, found.lines_above, found.delimiter):
+def _to_records(rows: Stream[list[str]], header: list[str], names: list[str], delimiter: str) -> Stream[dict[str, Any]]:
+    for row in rows:
         if isinstance(row, Problem):
             yield row
-            continue
-        cells = row.value
-        if cells == header or not "".join(cells).strip(_BLANKS):  # Files that were joined repeat their header.
-            continue
-        if not header:
-            header = cells
-            names = _restore_export_names(_unique_names(cells))
-            mapper.accept_header(names)
-        elif any(cell.strip() for cell in cells[len(names) :]):
-            yield Problem(
-                row.where,
-                f"It has {len(cells)} cells, and the header {len(names)}. "
-                f"Quote any cell with {found.delimiter!r} in it.",
+        elif any(cell.strip() for cell in row.value[len(names) :]):
+            cause = (
+                f"It has {len(row.value)} cells, and the header {len(names)}. Quote any cell with {delimiter!r} in it."
             )
-        else:
-            yield Located(row.where, dict(zip(names, cells, strict=False)))
+            yield Problem(row.where, cause)
+        elif row.value != header:  # Files that were joined repeat their header.
+            yield Located(row.where, _cleaned(dict(zip(names, row.value, strict=False))))
 
 
 def _read_rows(file: TextIO, skipped_lines: int, delimiter: str) -> Stream[list[str]]:
@@ -122,7 +133,8 @@ def _read_rows(file: TextIO, skipped_lines: int, delimiter: str) -> Stream[list[
             continue
         if cells is None:
             return
-        yield Located(f"line {first_line}", cells)
+        if "".join(cells).strip(_BLANKS):
+            yield Located(f"line {first_line}", cells)
 
 
 def _unique_names(header: list[str]) -> list[str]:

@@ -71,13 +71,20 @@ def to_entry(document: dict[str, Any], mapper: ColumnMapper) -> Entry:
     return mapper.entry(data, text=text)
 
 
-def to_document(row: Row, *, structured: bool) -> dict[str, Any]:
-    """A structured data store takes the text as a field, and any other takes it as the document's content."""
-    data = flat.to_fields(row, _can_be_field)
+def document_id(row: Row) -> str:
+    return f"m-{stable_id(row.scope.space, row.id)}"
+
+
+def to_document(row: Row, *, structured: bool, metadata_as_fields: bool = True) -> dict[str, Any]:
+    """A structured data store takes the text as a field, and any other takes it as the document's content.
+
+    Without `metadata_as_fields`, all metadata is one JSON text, whose type cannot conflict with a schema.
+    """
+    data = flat.to_fields(row, lambda name, value: metadata_as_fields and _can_be_field(name, value))
     data[ID_FIELD] = data.pop("id")
     data[SCOPE_FIELD] = scope_token(row.scope)
     data[MARK_FIELD] = MARK
-    document = {"id": f"m-{stable_id(row.scope.space, row.id)}", "structData": data}
+    document = {"id": document_id(row), "structData": data}
     if structured:
         return document
     content = data.pop("text").encode()

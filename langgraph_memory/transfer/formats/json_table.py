@@ -10,29 +10,45 @@ from langgraph_memory.transfer.entries import Entry, Stream, convert
 from langgraph_memory.transfer.formats import native
 from langgraph_memory.transfer.json_stream import first_records, read_records
 from langgraph_memory.transfer.options import Options
+from langgraph_memory.transfer.pages import is_record, is_record_list
 
 _SAMPLE_RECORDS = 1000
 
 
 def read(path: Path, options: Options) -> Stream[Entry]:
-    mapper = ColumnMapper(options)
-    _check_columns(first_records(path, options, _SAMPLE_RECORDS), mapper)
+    mapper = ColumnMapper(options, path.stem)
+    _check_columns(first_records(path, options, _SAMPLE_RECORDS), mapper, options)
 
     def to_entries(record: dict[str, Any]) -> Iterator[Entry]:
-        yield native.to_entry(record) if native.recognises(record) else mapper.entry(record)
+        if native.recognises(record):
+            yield native.to_entry(record)
+        else:
+            yield from mapper.entries(record)
 
     return convert(read_records(path, options), to_entries)
 
 
-def _check_columns(sample: list[dict[str, Any]], mapper: ColumnMapper) -> None:
+def _check_columns(sample: list[dict[str, Any]], mapper: ColumnMapper, options: Options) -> None:
     """JSON has no header, so the keys of the first records serve as one."""
-    names = dict.fromkeys(name for record in sample for name in record)
-    if not names:
+    if all(native.recognises(record) for record in sample):
         return
-    if len(sample) == 1 and not mapper.has_column_for("text", names):
-        # A lone object with a list and no text probably wraps its records under a key that we do not know.
-        for name, value in sample[0].items():
-            if isinstance(value, list):
-                raise UsageError(f"Name the list that holds the records, as --table {name}.")
-    if not all(native.recognises(record) for record in sample):
-        mapper.accept_header(names)
+    names = dict.fromkeys(name for record in sample for name in record)
+    # An object may wrap its records under a key that we do not know, and have a description of its own.
+    if "text" not in options.columns and not any(is_record(record) for record in sample):
+        lists = _lists_of_records(sample)
+        with_text = [name for name, keys in lists.items() if mapper.has_column_for("text", keys)]
+        has_own_text = mapper.has_column_for("text", names)
+        if with_text and (len(sample) == 1 or not has_own_text):
+            choices = " or ".join(f"--table {name}" for name in with_text)
+            raise UsageError(f"Name the list that holds the records, as {choices}.")
+        if lists and not has_own_text:
+            raise UsageError(
+                f"It has no text column, and nor have the records in its lists: {', '.join(lists)}. "
+                "Name the text with --column text=NAME and, if that is in a list, the list with --table NAME."
+            )
+    mapper.accept_header(names, sample)
+
+
+def _lists_of_records(sample: list[dict[str, Any]]) -> dict[str, list[str]]:
+    """The keys that hold a list of objects, each with the keys of the first such object."""
+    return {name: list(value[0]) for record in sample for name, value in record.items() if is_record_list(value)}

@@ -1,14 +1,16 @@
-"""mem0: the JSON of `get_all()`, and `history.db`."""
+"""mem0: the JSON of `get_all()` and `history.db`, from its Python and JavaScript libraries and its hosted platform."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
 from langgraph_memory.errors import UsageError
+from langgraph_memory.scopes import check_id
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import check_text
@@ -23,15 +25,25 @@ from langgraph_memory.transfer.entries import (
     convert,
     imported_row,
     key_of,
+    named_owner,
     non_empty,
     owner_of,
+    superseded,
+    with_snake_keys,
 )
 from langgraph_memory.transfer.formats.sqlite_table import column_names, connect
 from langgraph_memory.transfer.json_stream import read_records
 from langgraph_memory.transfer.options import Options
 from langgraph_memory.transfer.report import Problem
 
-_METADATA_FIELDS = ("agent_id", "run_id", "app_id", "actor_id", "role", "attributed_to", "categories")
+_SPEAKER_FIELDS = ("actor_id", "role")
+_METADATA_FIELDS = ("agent_id", "run_id", "session_id", "app_id", *_SPEAKER_FIELDS, "attributed_to", "categories")
+_DISTINCTIVE_FIELDS = ("hash", "categories", "expiration_date", "replaced_by", "structured_attributes", "session_id")
+_HISTORY_COLUMNS = {
+    "history": ("memory_id", "event", "new_memory"),
+    "memory_history": ("memory_id", "action", "new_value"),  # The JavaScript library writes this table.
+}
+"""The columns for a memory's id, what happened to it and its new text, by the name of the table."""
 _DELETE = "DELETE"
 
 
@@ -42,6 +54,8 @@ class _Event(NamedTuple):
     text: Any
     created_at: Any
     updated_at: Any
+    actor_id: Any
+    role: Any
 
 
 class _Version(NamedTuple):
@@ -56,21 +70,26 @@ class _History:
 
     def __init__(self, copy: sqlite3.Connection) -> None:
         self._copy = copy
-        copy.execute("CREATE TABLE events (id, action, text, created_at, updated_at)")
+        copy.execute("CREATE TABLE events (id, action, text, created_at, updated_at, actor_id, role)")
         copy.execute("CREATE INDEX events_by_id ON events (id)")
         copy.execute("CREATE TABLE dumped (id)")
 
     def load(self, path: Path) -> None:
-        query = "SELECT memory_id, event, new_memory, created_at, updated_at FROM history ORDER BY rowid"
         with connect(path) as database:
-            self._copy.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", database.execute(query))
+            table = _history_table(database)
+            if table is None:
+                raise UsageError(f"{path.name} has no table of mem0's history.")
+            present = column_names(database, table)
+            optional = [name if name in present else "NULL" for name in ("created_at", "updated_at", *_SPEAKER_FIELDS)]
+            query = f"SELECT {', '.join([*_HISTORY_COLUMNS[table], *optional])} FROM {table} ORDER BY rowid"
+            self._copy.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", database.execute(query))
 
     def memory_ids(self) -> Iterator[Any]:
         found = self._copy.execute("SELECT id FROM events GROUP BY id ORDER BY min(rowid)")
         return (memory_id for (memory_id,) in found)
 
     def events(self, memory_id: object) -> list[_Event]:
-        query = "SELECT action, text, created_at, updated_at FROM events WHERE id = ? ORDER BY rowid"
+        query = f"SELECT {', '.join(_Event._fields)} FROM events WHERE id = ? ORDER BY rowid"
         return [_Event(*event) for event in self._copy.execute(query, [str(memory_id)])]
 
     def mark_dumped(self, memory_id: object) -> None:
@@ -94,21 +113,29 @@ def _open_history(path: Path | None) -> Iterator[_History]:
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    return {"id", "memory"} <= record.keys() and not record.keys().isdisjoint(("hash", "categories", "expiration_date"))
+    keys = with_snake_keys("The memory", record).keys()
+    return {"id", "memory"} <= keys and not keys.isdisjoint(_DISTINCTIVE_FIELDS)
 
 
 def recognises_database(path: Path) -> bool:
     with connect(path) as database:
-        return {"memory_id", "old_memory", "new_memory", "event"} <= set(column_names(database, "history"))
+        return _history_table(database) is not None
+
+
+def _history_table(database: sqlite3.Connection) -> str | None:
+    tables = (table for table, names in _HISTORY_COLUMNS.items() if set(names) <= set(column_names(database, table)))
+    return next(tables, None)
 
 
 def read(path: Path, options: Options) -> Stream[Entry]:
     """Read the JSON of `get_all()`. If there is a history, it supplies the earlier texts."""
     dates = DateParser(options)
     history_path = Path(options.history).expanduser() if options.history else None
+    creation_dates = cache(partial(_creation_dates, path, options))
     with _open_history(history_path) as history:
 
-        def to_entries(record: dict[str, Any]) -> Iterator[Entry]:
+        def to_entries(written: dict[str, Any]) -> Iterator[Entry]:
+            record = with_snake_keys("The memory", written)
             key = key_of(record.get("id"), "mem0")
             history.mark_dumped(record["id"])
             expires_at = _expiry(record.get("expiration_date"), dates)
@@ -121,7 +148,14 @@ def read(path: Path, options: Options) -> Stream[Entry]:
                 updated=dates.stamp(record.get("updated_at")),
                 expires_at=expires_at,
             )
-            yield Entry(_owner(record), _with_history(row, history.events(record["id"]), dates))
+            owner = _owner(record, options)
+            if owner.user_id and (run_id := _run_of(record)):
+                row = row._replace(thread_id=check_id("run_id", run_id))
+            rows = _with_history(row, history.events(record["id"]), dates)
+            if record.get("replaced_by") and rows[-1].state == "current":
+                replaced_at = dates.stamp(creation_dates().get(str(record["replaced_by"])))
+                rows[-1] = superseded(rows[-1], replaced_at or row.updated_at)
+            yield Entry(owner, rows)
 
         yield from convert(read_records(path, options), to_entries)
         lacking = history.live_ids_not_dumped()
@@ -154,7 +188,9 @@ def read_database(path: Path, options: Options) -> Stream[Entry]:
             created = dates.stamp(with_text[0].created_at or last.created_at)
             updated = dates.stamp(last.updated_at)
             kind = options.kind or "factual"
-            row = imported_row(key_of(memory_id, "mem0"), last.text, {}, kind=kind, created=created, updated=updated)
+            key = key_of(memory_id, "mem0")
+            speaker = non_empty(with_text[0]._asdict(), *_SPEAKER_FIELDS)
+            row = imported_row(key, last.text, speaker, kind=kind, created=created, updated=updated)
             yield Entry(owner, _with_history(row, events, dates))
 
         yield from convert((Located(f"memory {id}", id) for id in history.memory_ids()), to_entries)
@@ -170,13 +206,27 @@ def _users_in_chat_log(path: Path) -> set[str]:
     return users
 
 
-def _owner(record: dict[str, Any]) -> Owner:
+def _creation_dates(path: Path, options: Options) -> dict[str, Any]:
+    """When each memory was made. That is also when the memory that it replaced stopped being true."""
+    records = (record.value for record in read_records(path, options) if isinstance(record, Located))
+    memories = (with_snake_keys("The memory", record) for record in records)
+    return {str(memory.get("id")): memory.get("created_at") for memory in memories}
+
+
+def _owner(record: dict[str, Any], options: Options) -> Owner:
     """mem0 finds a user's memories whatever their agent and run, so those are subscopes only where there is no user."""
-    if record.get("user_id") not in (None, ""):
-        return owner_of(user_id=record["user_id"])
+    # mem0 has no tenants, so a key of that name is an app's own label unless the caller maps it.
+    owner = named_owner(record, {"tenant_id": "", **options.columns})
+    if owner.user_id:
+        return owner
     if record.get("agent_id"):
         return owner_of(agent_id=record["agent_id"])
-    return owner_of(thread_id=record.get("run_id"))
+    return owner_of(thread_id=_run_of(record))
+
+
+def _run_of(record: dict[str, Any]) -> Any:
+    """The hosted platform calls a run a session."""
+    return record.get("run_id") or record.get("session_id")
 
 
 def _expiry(expiration_date: Any, dates: DateParser) -> int | None:

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from langgraph_memory.errors import UsageError
-from langgraph_memory.models.messages import text_of
+from langgraph_memory.models.messages import role_named, text_of
 from langgraph_memory.scopes import Kind
 from langgraph_memory.storage.rows import Row, stable_id
 from langgraph_memory.support.limits import to_json
+from langgraph_memory.transfer.column_names import normalise_name
 from langgraph_memory.transfer.dates import DateParser
 from langgraph_memory.transfer.entries import (
     Entry,
@@ -19,15 +20,14 @@ from langgraph_memory.transfer.entries import (
     convert,
     imported_row,
     message_entries,
+    named_owner,
     non_empty,
-    owner_of,
     with_snake_keys,
 )
 from langgraph_memory.transfer.json_stream import read_records
 from langgraph_memory.transfer.options import Options
 
-_USER_KEYS = ("user_id", "userId", "user")
-_IMPERSONAL_KEYS = {"app_name", "agent_name", "agent_id", "session_id"}
+_IMPERSONAL_KEYS = {"appname", "agentname", "agentid", "sessionid"}
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -58,16 +58,14 @@ def _fields_of(record: dict[str, Any]) -> dict[str, Any]:
 
 def _split_scope(scope: dict[str, Any], options: Options) -> tuple[Owner, dict[str, Any]]:
     """Split a Memory Bank scope into the owner and the other keys, which become metadata."""
-    mapped_key = options.columns.get("user_id")
-    user_keys = _USER_KEYS if mapped_key is None else [mapped_key]
-    user_key = next((key for key in user_keys if key in scope), "")
-    tenant_key = options.columns.get("tenant_id", "tenant_id")
-    others = {key: value for key, value in scope.items() if key not in (user_key, tenant_key)}
+    owner = named_owner(scope, options.columns)
+    others = {key: value for key, value in scope.items() if named_owner({key: value}, options.columns) == Owner()}
     # An app chooses these keys freely. An unknown one may name a person, unless the caller said that none does.
-    unknown = sorted(others.keys() - _IMPERSONAL_KEYS)
-    if unknown and not user_key and mapped_key != "":
-        raise UsageError(f"Name the key of its scope that holds the user, as --column user_id={unknown[0]}.")
-    return owner_of(user_id=scope.get(user_key), tenant_id=scope.get(tenant_key)), others
+    unknown = sorted(key for key in others if normalise_name(key) not in _IMPERSONAL_KEYS)
+    if unknown and not owner.user_id and options.columns.get("user_id") != "":
+        choices = " or ".join(f"--column user_id={key}" for key in unknown)
+        raise UsageError(f"If a key of its scope holds the user, name it: {choices}. If none does: --column user_id=.")
+    return owner, others
 
 
 def _memory_row(fields: dict[str, Any], scope_metadata: dict[str, Any], kind: Kind, dates: DateParser) -> Row:
@@ -110,6 +108,9 @@ def _event_entries(
         parts = [as_object("A part", part) for part in as_list("parts", content.get("parts"))]
         text = text_of([part.get("text") for part in parts if not part.get("thought")])
         role = content.get("role")
-        at = dates.stamp(event.get("event_time"))
+        at = dates.stamp(event.get("event_time") or event.get("timestamp"))
         message_id = event.get("event_id") or (at or position, role, text)
-        yield from message_entries(owner, thread_id, message_id, role or "user", text, created=at, metadata=metadata)
+        # The event of a session names its author: "user", or one of the app's agents.
+        agent = None if role_named(event.get("author")) == "user" else event.get("author")
+        role = role or ("assistant" if agent else "user")
+        yield from message_entries(owner, thread_id, message_id, role, text, name=agent, created=at, metadata=metadata)

@@ -15,7 +15,15 @@ from langgraph_memory.storage.rows import WAITING, Row, State
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_PATH, MAX_TEXT, check_text, to_json
 from langgraph_memory.transfer.dates import iso
-from langgraph_memory.transfer.entries import IMPORTED, Entry, Owner, UnreadableSourceError, non_empty, owner_of
+from langgraph_memory.transfer.entries import (
+    IMPORTED,
+    Entry,
+    Owner,
+    UnreadableSourceError,
+    non_empty,
+    owner_of,
+    with_snake_keys,
+)
 from langgraph_memory.transfer.files import create_text
 
 _VERSION_KEY = "langgraph_memory"
@@ -115,7 +123,8 @@ def to_entry(record: dict[str, Any]) -> Entry:
         check_text("The text", memory.text)
     rows = [_to_row(memory, revision) for revision in revisions]
     unindexed = tuple(revision.revision for revision in revisions if not revision.indexed)
-    return Entry(owner_of(**non_empty(memory.scope, *Owner._fields)), rows, unindexed=unindexed)
+    ids = non_empty(with_snake_keys("scope", memory.scope), *Owner._fields)
+    return Entry(owner_of(**ids), rows, unindexed=unindexed)
 
 
 def write(memories: Iterable[History], path: Path) -> None:

@@ -1,13 +1,14 @@
 """A table, a view or a query of a SQLite database, which is opened read-only."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from langgraph_memory.errors import UsageError
-from langgraph_memory.transfer.columns import ColumnMapper
+from langgraph_memory.transfer.columns import SAMPLE_ROWS, ColumnMapper
 from langgraph_memory.transfer.entries import Entry, Located, Stream, UnreadableSourceError, convert
 from langgraph_memory.transfer.options import Options
 
@@ -66,7 +67,7 @@ def choose_table(path: Path, options: Options) -> str:
 def read(path: Path, options: Options) -> Stream[Entry]:
     if options.table and options.query:
         raise UsageError("Give either a table or a query.")
-    mapper = ColumnMapper(options)
+    mapper = ColumnMapper(options, path.stem)
     table = "" if options.query else choose_table(path, options)
     with connect(path) as database:
         database.text_factory = bytes  # We decode each cell ourselves, so that a row in another encoding fails alone.
@@ -74,7 +75,13 @@ def read(path: Path, options: Options) -> Stream[Entry]:
         escaped_table = table.replace('"', '""')
         cursor = database.execute(options.query or f'SELECT * FROM "{escaped_table}"')
         names = [name for name, *_ in cursor.description or ()]
-        mapper.accept_header(names)
+        first_rows = cursor.fetchmany(SAMPLE_ROWS)
+
+        def to_record(values: tuple[Any, ...], required: Collection[str] = ()) -> dict[str, Any]:
+            pairs = zip(names, values, strict=True)
+            return {name: _decode(name, value, options.encoding, required=name in required) for name, value in pairs}
+
+        mapper.accept_header(names, [to_record(values) for values in first_rows])
         for name in names:
             if names.count(name) > 1:
                 raise UsageError(f"The query gives two columns the name {name!r}. Rename one with AS.")
@@ -82,14 +89,12 @@ def read(path: Path, options: Options) -> Stream[Entry]:
         key_is_id = bool(key_columns) and "id" not in options.columns
 
         def to_entries(values: tuple[Any, ...]) -> Iterator[Entry]:
-            record = {
-                name: _decode(name, value, options.encoding, required=name in required)
-                for name, value in zip(names, values, strict=True)
-            }
+            record = to_record(values, required)
             primary_key = "/".join(str(record[name]) for name in key_columns)
-            yield mapper.entry(record, default_id=primary_key if key_is_id else None)
+            yield from mapper.entries(record, default_id=primary_key if key_is_id else None)
 
-        yield from convert((Located(f"row {number}", values) for number, values in enumerate(cursor, 1)), to_entries)
+        numbered = enumerate(chain(first_rows, cursor), 1)
+        yield from convert((Located(f"row {number}", values) for number, values in numbered), to_entries)
 
 
 def _decode(column: str, value: Any, encoding: str | None, *, required: bool) -> Any:
