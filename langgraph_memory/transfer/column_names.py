@@ -41,6 +41,7 @@ USUAL = {
 POSSIBLE = {
     "user_id": re.compile(r"(owner|user|customer|member|account|person)(id|name|email)?|uid|ユーザー名?|所有者"),
     "created_at": re.compile(r"ts|day|when|date.*|.*(date|time|日|日時)"),
+    "role": re.compile(r"role|sender|speaker"),
 }
 """Names that only might mean a field. An `owner` can be who does a task, so the report asks instead of guessing."""
 

@@ -104,12 +104,13 @@ class ColumnMapper:
         text_column = columns.get("text", "")
         content = record.get(text_column)
         text = text_of(content) if isinstance(content, list) else content
-        if text in (None, ""):  # A message that only calls a tool has no text.
+        role = record.get(columns.get("role", ""))
+        if text in (None, "") or role_named(role) == "system":  # A message that only calls a tool has no text.
+            self._options.remark("System messages and messages with no text were skipped.")
             return
         entry = self.entry({**record, text_column: text}, default_id=default_id)
         (note,) = entry.rows
         thread = _id_as_text(record.get(columns.get("conversation", "")) or self._default_thread)
-        role = record.get(columns.get("role", ""))
         name = next((value for key, value in record.items() if normalise_name(key) in column_names.NAMES), None)
         for message in message_entries(Owner(), thread, note.key, role, note.text, name=name):
             (row,) = message.rows
@@ -283,11 +284,16 @@ def split_tags(value: Any) -> list[Any]:
 
 
 def _speaker_column(names: Sequence[str], sample: Sequence[Mapping[str, Any]]) -> str | None:
-    """The column that makes a table a chat log: all its values are roles, and the assistant is among them."""
+    """The column that makes a table a chat log: the assistant speaks in it, and its other values are roles too."""
     for name in names:
         if normalise_name(name) in column_names.SPEAKERS:
-            roles = {role_named(record[name]) for record in sample if record.get(name)}
-            if "assistant" in roles and None not in roles:
+            values = [str(record[name]).lower() for record in sample if record.get(name)]
+            roles = set(map(role_named, values))
+            # Words such as "agent" are also jobs, so only these two can outweigh a value that is no role.
+            is_mostly_chat = (
+                "assistant" in values and values.count("user") + values.count("assistant") > len(values) / 2
+            )
+            if is_mostly_chat or ("assistant" in roles and None not in roles):
                 return name
     return None
 

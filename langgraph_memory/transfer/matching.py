@@ -144,7 +144,7 @@ def _features(row: Row, columns: MatchColumns) -> _Features:
     number = str(metadata.pop(columns.number, ""))
     title = str(metadata.get("title", ""))
     date = _comparable_date(metadata.get(columns.date))
-    name = None
+    name: object = None
     if columns.name and title:
         name = (title, date)
     elif number:

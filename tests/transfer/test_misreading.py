@@ -140,6 +140,19 @@ def test_a_chat_log_keeps_its_speakers(memory, user, save, database, speaker):
         assert memory.import_from(source, owner).unchanged == 3
 
 
+def test_a_mistyped_role_is_one_bad_row(memory, user, save):
+    """It does not turn the other messages into notes."""
+    report = memory.import_from(save("a.csv", "role,text\nuser,Hi\nassistant,Hello\nusr,Bye\n"), user)
+    assert ([problem.where for problem in report.problems], {r.form for r in user.list()}) == (["line 4"], {"turn"})
+
+
+def test_a_cosmos_thread_stays_whole(memory, user, save, texts):
+    """A document that names no user goes with the others of its thread."""
+    said = [{"id": n, "threadId": "t", "turnIndex": n, "role": "user", "content": f"Said {n}"} for n in (1, 2)]
+    memory.import_from(save("a.jsonl", [said[0] | {"userId": "ana"}, said[1]]), user, keep_users=True)
+    assert texts(memory.for_user("ana")) == ["Said 1", "Said 2"]
+
+
 def test_a_job_is_no_speaker(memory, user, save):
     """A role column with other values is plain metadata."""
     memory.import_from(save("a.csv", "text,role\nAna,assistant\nBen,manager\nCy,developer\n"), user)

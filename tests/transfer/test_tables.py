@@ -32,6 +32,7 @@ def test_labels_and_dates_are_filterable(memory, user, save):
     [
         "\ufeff" + CSV.replace("\n", "\r\n"),
         CSV.replace("\n", "\r"),
+        f"```csv\n{CSV}```\n",
         "Notes\nExported on Monday, by me\n\n" + CSV + ",,,\n\n",
         "sep=;\nID;Text;Tags\n1;Pool: 40, then restart.;db, ops\n2;再試行は①３秒;\n",
         "番号\t本文\n1\tPool: 40, then restart.\n2\t再試行は①３秒\n",

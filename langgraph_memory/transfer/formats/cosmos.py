@@ -173,10 +173,11 @@ def _metadata(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _user_entities(fields: dict[str, Any]) -> Iterator[str]:
-    """Yield the `userId` or, as in the design guide, the `entityId` of each message whose role is user."""
-    speaker = fields.get("user_id") or fields.get("entity_id")
-    if speaker and role_named(fields.get("role")) == "user":
-        yield str(speaker)
+    """Yield the `userId` of a document and its messages. The design guide has only the user messages' `entityId`."""
+    if fields.get("user_id"):
+        yield str(fields["user_id"])
+    elif role_named(fields.get("role")) == "user" and fields.get("entity_id"):
+        yield str(fields["entity_id"])
     listed = fields.get("messages") or fields.get("turns")
     if isinstance(listed, list):
         for message in listed:

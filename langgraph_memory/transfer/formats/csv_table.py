@@ -22,6 +22,7 @@ from langgraph_memory.transfer.report import Problem
 _DELIMITERS = ",\t;|"
 _LINES_SEARCHED_FOR_HEADER = 30
 _BLANKS = "\x1a \t\u3000"
+_CODE_FENCE = "```"  # This ends a table that was copied from a chat.
 
 _LABEL_COLUMNS = ("title", "topic", "project")
 _EXPORT_HEADER = tuple(dict.fromkeys(("id", "text", *_LABEL_COLUMNS, "tags", *flat.FIELDS)))
@@ -57,7 +58,7 @@ def open_table(path: Path, options: Options) -> Iterator[tuple[list[str], Stream
         if found.lines_above:
             options.remark(f"The header is line {found.lines_above + 1}. The lines above it were skipped.")
         rows = _read_rows(file, found.lines_above, found.delimiter)
-        header = next(rows, Located("line 1", []))
+        header = next(rows, None) or Located[list[str]]("line 1", [])
         if isinstance(header, Problem):
             raise UnreadableSourceError(f"The header of {path.name} cannot be read, at {header}")
         names = _restore_export_names(_unique_names(header.value))
@@ -133,7 +134,7 @@ def _read_rows(file: TextIO, skipped_lines: int, delimiter: str) -> Stream[list[
             continue
         if cells is None:
             return
-        if "".join(cells).strip(_BLANKS):
+        if "".join(cells).strip(_BLANKS) not in ("", _CODE_FENCE):
             yield Located(f"line {first_line}", cells)
 
 

@@ -27,7 +27,7 @@ SUFFIXES = (".md", ".markdown")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*(?:\r\n?|\n)(.*?)(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)", re.DOTALL)
 _YAML_KEY = re.compile(r"""(?:\A|[\r\n])\s*[\w"'{][^\r\n:]*:""")
 _HEADING = re.compile(r"#[ \t]+(.+)")
-_PLAIN_FIELD = re.compile(r"^([^\s:#>*|-][^:\n]{0,80}): (.*)", re.MULTILINE)
+_PLAIN_FIELD = re.compile(r"^([^\s:#>*|-][^:\n]{0,80}):[^\S\n](.*)", re.MULTILINE)
 _SAFE_FILE_NAME = re.compile(r"[a-z0-9-]{16,40}")
 _EXPORTED_LABELS = ("title", "topic", "project", "tags")
 _MAX_LISTED_FILES = 10
