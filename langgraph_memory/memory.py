@@ -141,7 +141,9 @@ class Memory(Closeable):
             eraser=parts.eraser,
             lifetime=lifetime,
         )
-        self._transfers = Transfers(ledger, parts.writer, folder=self.path, agent_search=loaded.agent_search)
+        self._transfers = Transfers(
+            ledger, parts.writer, parts.vectorizer, mask=mask, folder=self.path, agent_search=loaded.agent_search
+        )
         self._get_model = get_model
         self._is_consolidating = extractor is not None
         self._turns = turns
@@ -372,10 +374,11 @@ class Memory(Closeable):
     ) -> ImportReport:
         """Bring records in as they are. Importing again updates what changed, and never revives what was forgotten.
 
-        They are found by keywords at once, and embedded afterwards: `flush()` waits for that.
+        They are found by keywords at once, and embedded afterwards: `flush()` waits for that. Secrets in conversations
+        are masked.
 
         Args:
-            source: A file, a folder of Markdown, a LangGraph store or a checkpointer.
+            source: A file, a chat export, a folder of Markdown, a LangGraph store or a checkpointer.
             into: Gets the records that name no owner, or all of them if they share one owner. Others keep their owner.
             format: Needed only where the file does not show it.
             replace: Also end the memories that this source brought before and no longer has. Their history stays.

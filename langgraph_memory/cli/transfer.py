@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from langgraph_memory.transfer.report import ImportReport
 
 _EXPORT_FORMATS = ["jsonl", "csv", "markdown", "discovery-engine"]
-_IMPORT_FORMATS = [*_EXPORT_FORMATS, "json", "sqlite", "mem0", "memory-bank", "cosmos"]
+_HISTORY_FORMATS = ["chatgpt", "claude", "openai-messages", "mcp-memory", "letta"]
+_IMPORT_FORMATS = [*_EXPORT_FORMATS, "json", "sqlite", "mem0", "memory-bank", "cosmos", *_HISTORY_FORMATS]
 _MAX_OWNERS_LISTED = 10
+_MAX_PASSAGES_AWAITED = 500
+"""Unless it is told to, `import` does not wait for more. The local model needs up to half a minute for this many."""
 
 _structured_option = click.option(
     "--structured", is_flag=True, help="For a data store without content: text as a field."
@@ -56,10 +59,12 @@ def _parse_pairs(_: click.Context, option: click.Parameter, given: tuple[str, ..
 @click.option("--timezone", metavar="ZONE", help="Of times that name none, such as Asia/Tokyo. Default: UTC.")
 @click.option("--history", type=click.Path(exists=True, dir_okay=False), help="mem0's history.db, to go with its JSON.")
 @click.option("--source-name", metavar="NAME", help="Identifies the source, even if its path changes.")
-@click.option("--wait/--no-wait", default=True, help="Whether to wait until all is embedded. Default: wait.")
+@click.option("--wait/--no-wait", default=None, help="Whether to wait until all is embedded. Default: if it is little.")
 @json_option
-def import_command(target: Target, source: Path, as_json: bool, wait: bool, dry_run: bool, **options: Any) -> None:
-    """Bring in a file, or a folder of Markdown.
+def import_command(
+    target: Target, source: Path, as_json: bool, wait: bool | None, dry_run: bool, **options: Any
+) -> None:
+    """Bring in a chat export, a file, or a folder of Markdown.
 
     Records keep their own user ids, unless all have the same one and --user or --team names another.
     Run it again to pick up changes, or to go on after an interruption. The exit status is 1 if any record was bad.
@@ -81,10 +86,8 @@ def import_command(target: Target, source: Path, as_json: bool, wait: bool, dry_
             click.echo(one_line(problem), err=True)
         owners = [{**scope.ids(), "records": count} for scope, count in outcome.scopes.most_common()]
         report(as_json, vars(outcome) | {"scopes": owners, "dry_run": dry_run}, _summary(outcome, dry_run))
-        if wait and not dry_run:
-            _wait_for_vectors(memory)
-        elif outcome.added + outcome.updated and not dry_run:
-            remark("They are found by keywords now. The next process that opens the store embeds them.")
+        if not dry_run:
+            _embed_or_leave_queued(memory, wait)
     if outcome.problems:
         raise SystemExit(1)
 
@@ -113,7 +116,22 @@ def _summary(outcome: ImportReport, dry_run: bool) -> str:
     more = len(outcome.scopes) - _MAX_OWNERS_LISTED
     if more > 0:
         lines.append(f"  and {more:,} more")
-    return "\n".join([*lines, *map(one_line, outcome.remarks)])
+    lines += map(one_line, outcome.remarks)
+    if outcome.hosted_embedder and outcome.tokens:
+        verb = "would" if dry_run else "will"
+        lines.append(f"Embedding {verb} send about {counted(outcome.tokens, 'token')} to {outcome.hosted_embedder}.")
+    return "\n".join(lines)
+
+
+def _embed_or_leave_queued(memory: Memory, wait: bool | None) -> None:
+    waiting = memory.status().unembedded
+    if wait or (wait is None and waiting <= _MAX_PASSAGES_AWAITED):
+        _wait_for_vectors(memory)
+    elif waiting:
+        remark(
+            f"They are found by keywords now. {counted(waiting, 'passage')} will be embedded in the background of "
+            "`chat` or your app, or at once by `langgraph-memory worker --once`."
+        )
 
 
 def _wait_for_vectors(memory: Memory) -> None:

@@ -15,7 +15,7 @@ from langgraph_memory.models.embedder import Embedder, choose_embedder
 from langgraph_memory.records import MESSAGE
 from langgraph_memory.storage import vectors as stored
 from langgraph_memory.storage.candidates import messages_before
-from langgraph_memory.storage.jobs import Job
+from langgraph_memory.storage.jobs import BACKLOG, Job
 from langgraph_memory.storage.ledger import Ledger, Transaction
 from langgraph_memory.storage.rows import Draft, Row, Vectors, pack_vector, title_of, unpack_vectors
 from langgraph_memory.storage.vectors import RowPassage, VectorSpace
@@ -25,6 +25,8 @@ from langgraph_memory.support import forks
 logger = logging.getLogger(__name__)
 
 _PASSAGES_PER_JOB = 100
+_LOCAL_BACKLOG_PASSAGES_PER_JOB = 24
+"""The local model needs about a second for this many, which is the most that a new memory or an exit has to wait."""
 _RECHECK_SECONDS = 1.0
 """How long the choice of embedder is trusted. Another process may reindex the store at any time."""
 _SLOW_FAILURE_SECONDS = 2.0
@@ -161,6 +163,12 @@ class Vectorizer(forks.ForkAware):
         vector_space, embedder = self._current()
         return (vector_space.embedder or embedder.name) if embedder else None
 
+    def hosted_embedder(self) -> str | None:
+        """The name of the embedder that the store's texts are sent to, or `None` if that is a local model of ours."""
+        vector_space, embedder = self._current()
+        name = embedder.name if embedder else vector_space.embedder
+        return None if name.startswith("local:") else name
+
     def documents(self, texts: Sequence[str]) -> Vectors:
         """Embed texts that are not going to be stored."""
         return self._embed(lambda embedder: embedder.documents(texts))[0]
@@ -204,14 +212,16 @@ class Vectorizer(forks.ForkAware):
 
     def run(self, job: Job) -> bool:
         """The `embed` job: embed a batch of a space's waiting passages, or the one passage that its key names."""
-        if job.key:
+        is_backlog = job.key == BACKLOG
+        if job.key and not is_backlog:
             if passages := stored.passage_if_unembedded(self._ledger, int(job.key)):
                 self._embed_and_store(passages)
             return False
-        passages = stored.unembedded_passages(self._ledger, job.space_id, _PASSAGES_PER_JOB)
+        limit = _LOCAL_BACKLOG_PASSAGES_PER_JOB if is_backlog and not self.hosted_embedder() else _PASSAGES_PER_JOB
+        passages = stored.unembedded_passages(self._ledger, job.space_id, limit, with_backlog=is_backlog)
         if passages:
             isolate(passages, self._embed_and_store, self._set_aside)
-        return len(passages) == _PASSAGES_PER_JOB
+        return len(passages) == limit
 
     def _texts(self, passages: Sequence[RowPassage]) -> list[str]:
         """The text to embed for each passage. The ledger is asked only for previous messages that are not at hand."""

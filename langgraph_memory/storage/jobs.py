@@ -28,6 +28,8 @@ POLL_SECONDS = 1.0
 """How often an idle worker looks for due jobs."""
 WHOLE_STORE = 0
 """The space id of a job that belongs to no space."""
+BACKLOG = "backlog"
+"""The key of the `embed` job for what was imported. It is a job of its own, so that new memories need not wait."""
 LEASE = 180 * clock.SECOND
 """How long a job belongs to the worker that claimed it."""
 MAX_ATTEMPTS = 8
@@ -104,13 +106,15 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, LangGraphMemoryError) else type(error).__name__
 
 
-def awaited(kind: JobKind, start: int, space_ids: Collection[int] | None) -> ColumnElement[bool]:
+def awaited(kind: JobKind, start: int, space_ids: Collection[int] | None, *, with_backlog: bool) -> ColumnElement[bool]:
     """The condition for the jobs that a flush waits for, if it began at `start`.
 
     It leaves out work that was queued later, and failed jobs whose backoff had not ended by then.
     """
     not_backing_off = or_(jobs.c.error.is_(None), jobs.c.due_at <= start)
     condition = and_(jobs.c.kind == kind, ~jobs.c.parked, jobs.c.since <= start, not_backing_off)
+    if not with_backlog:
+        condition = and_(condition, jobs.c.key != BACKLOG)
     return condition if space_ids is None else and_(condition, jobs.c.space_id.in_(space_ids))
 
 
@@ -145,6 +149,7 @@ class JobQueue(forks.ForkAware):
         """For each kind, the event on which the worker's thread sleeps."""
         self.queued_spaces: set[int] = set()
         """The ids of the spaces for which this process has queued work."""
+        self.has_queued_backlog = False
         self._deferred: list[Callable[[], None]] = []
 
         insert = db.upsert(jobs).values(generation=0, leased_until=0)
@@ -165,6 +170,7 @@ class JobQueue(forks.ForkAware):
         if child:
             self.wakeups = {kind: threading.Event() for kind in DELAYS}
             self.queued_spaces = set()
+            self.has_queued_backlog = False
 
     def defer_until_used(self, action: Callable[[], None]) -> None:
         """Run `action` once, at the next `mark_used`. In a forked child, the worker restarts its threads this way."""
@@ -180,8 +186,9 @@ class JobQueue(forks.ForkAware):
     def announce(self, queued: Iterable[tuple[JobKind, int, str]]) -> None:
         """Tell the worker about jobs that have been committed, given the kind, the space id and the key of each."""
         self.mark_used()
-        for kind, space_id, _ in queued:
+        for kind, space_id, key in queued:
             self.queued_spaces.add(space_id)
+            self.has_queued_backlog |= key == BACKLOG
             if DELAYS[kind] < POLL_SECONDS:  # The worker's next poll is soon enough for the other kinds.
                 self.wakeups[kind].set()
 

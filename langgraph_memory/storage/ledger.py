@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from langgraph_memory.storage import postings
 from langgraph_memory.storage.database import Database
-from langgraph_memory.storage.jobs import JobKind, JobQueue
+from langgraph_memory.storage.jobs import BACKLOG, JobKind, JobQueue
 from langgraph_memory.storage.migrations import migrate
 from langgraph_memory.storage.rows import INDEXED, UNEMBEDDED, UNINDEXED, Draft, Part, Row, Slice, Space, State
 from langgraph_memory.storage.schema import audit, meta, passages, readers, records, spaces
@@ -337,8 +337,11 @@ class Transaction(Reader):
             return
         self.connection.execute(_INSERT_PASSAGES, values)
         self.set_space(space.id, size=space.size + len(values), unsealed=space.unsealed + len(values))
-        for stage in {value["stage"] for value in values}:
-            self.enqueue("embed" if stage == UNEMBEDDED else "index", space.id)
+        for stage, is_backlog in {(value["stage"], value["backlog_order"] > 0) for value in values}:
+            if stage == UNEMBEDDED:
+                self.enqueue("embed", space.id, BACKLOG if is_backlog else "")
+            else:
+                self.enqueue("index", space.id)
 
     def amend(self, space_id: int, pks: Iterable[int], **values: Any) -> None:
         """Change columns of rows in place. The rows get the new version, so that cached copies read them again."""

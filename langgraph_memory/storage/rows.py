@@ -185,6 +185,8 @@ class Passage(NamedTuple):
     """Hashed keyword terms, repeats included, as little-endian int32."""
     vector: bytes | None = None
     """A unit vector as little-endian float16."""
+    backlog_order: int = 0
+    """A positive number puts the passage into its space's backlog, which is embedded from the lowest number up."""
 
 
 class Draft(NamedTuple):

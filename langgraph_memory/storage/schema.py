@@ -103,9 +103,11 @@ passages = Table(
     Column("stop", Integer, nullable=False),
     Column("terms", LargeBinary, nullable=False),
     Column("vector", LargeBinary),
+    Column("backlog_order", BigInteger, nullable=False, server_default="0"),
     Index("passages_by_record", "record_pk"),
     Index("passages_by_space", "space_id", "id"),
     Index("passages_by_stage", "space_id", "stage", "id"),
+    _partial_index("passages_to_embed", "stage = 0", "space_id", "stage", "backlog_order", "id"),
     sqlite_autoincrement=True,
 )
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import bindparam, delete, or_, select, update
+from sqlalchemy import bindparam, delete, literal_column, or_, select, update
 
+from langgraph_memory.storage.jobs import BACKLOG
 from langgraph_memory.storage.ledger import Reader, Transaction
 from langgraph_memory.storage.rows import UNEMBEDDABLE, UNEMBEDDED, UNINDEXED, Row
 from langgraph_memory.storage.schema import answers, passages, records, spaces
@@ -15,11 +16,13 @@ _META_KEY = "embedder"
 _PASSAGES = select(passages.c.id, passages.c.start, passages.c.stop, passages.c.vector, records).join(
     records, records.c.pk == passages.c.record_pk
 )
+# The stage is written into the statement, because a planner uses a partial index only if it can see the value.
 _UNEMBEDDED = (
-    _PASSAGES.where(passages.c.space_id == bindparam("space"), passages.c.stage == UNEMBEDDED)
-    .order_by(passages.c.id)
+    _PASSAGES.where(passages.c.space_id == bindparam("space"), passages.c.stage == literal_column(str(UNEMBEDDED)))
+    .order_by(passages.c.backlog_order, passages.c.id)
     .limit(bindparam("limit"))
 )
+_UNEMBEDDED_OUTSIDE_BACKLOG = _UNEMBEDDED.where(passages.c.backlog_order == 0)
 _SET_VECTOR = update(passages).where(passages.c.id == bindparam("passage")).values(stage=UNINDEXED)
 
 
@@ -52,9 +55,10 @@ def _read(found: Sequence[Any]) -> list[RowPassage]:
     return [RowPassage(id_, start, stop, vector, Row(*row)) for id_, start, stop, vector, *row in found]
 
 
-def unembedded_passages(reader: Reader, space_id: int, limit: int) -> list[RowPassage]:
-    """The oldest passages of a space that wait for the embedder."""
-    return _read(reader.fetch(_UNEMBEDDED, space=space_id, limit=limit))
+def unembedded_passages(reader: Reader, space_id: int, limit: int, *, with_backlog: bool) -> list[RowPassage]:
+    """The next passages of a space that wait for the embedder: the oldest first, and then the backlog in its order."""
+    statement = _UNEMBEDDED if with_backlog else _UNEMBEDDED_OUTSIDE_BACKLOG
+    return _read(reader.fetch(statement, space=space_id, limit=limit))
 
 
 def passage_if_unembedded(reader: Reader, passage_id: int) -> list[RowPassage]:
@@ -93,4 +97,4 @@ def drop_all_vectors(transaction: Transaction) -> None:
     execute(delete(answers))
     disown(transaction)
     for space in transaction.spaces_where(spaces.c.size > 0):
-        transaction.enqueue("embed", space.id)
+        transaction.enqueue("embed", space.id, BACKLOG)

@@ -174,7 +174,9 @@ class Worker(forks.ForkAware):
         self, kind: JobKind, deadline: float, space_ids: Collection[int] | None, report: Callable[[int], None]
     ) -> str | None:
         """Wait for the jobs of one kind. Returns `None` once they are done, or else the reason for giving up."""
-        which = awaited(kind, clock.now(), space_ids)
+        # A process that waits for its own spaces is ending, and another one's import must not hold it up.
+        with_backlog = space_ids is None or self._jobs.has_queued_backlog
+        which = awaited(kind, clock.now(), space_ids, with_backlog=with_backlog)
         backlog = self._jobs.backlog(which)
         if not backlog.size:
             return None

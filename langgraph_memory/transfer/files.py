@@ -1,6 +1,7 @@
 """Opens text for reading, and writes files that only their owner can read and that appear whole or not at all."""
 
 import codecs
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,9 @@ from tempfile import TemporaryDirectory
 from typing import TextIO
 
 from langgraph_memory.errors import UsageError
+from langgraph_memory.transfer.archives import ZipMember, explaining_damage
+
+File = Path | ZipMember
 
 # Windows may put a byte-order mark before UTF-8, and its Shift_JIS has further characters such as ① and ㈱.
 _WINDOWS_VARIANTS = {"utf-8": "utf-8-sig", "shift_jis": "cp932"}
@@ -17,19 +21,20 @@ _CHUNK_CHARACTERS = 2**20
 _MAX_NUL_SHARE = 0.05
 
 
-def open_text(path: Path, encoding: str | None) -> TextIO:
+def open_text(path: File, encoding: str | None) -> TextIO:
     """Open a file for reading, with its line endings left as they are."""
     try:
         name = codecs.lookup(encoding or "utf-8").name
-        return path.open(encoding=_WINDOWS_VARIANTS.get(name, name), newline="")
+        "".encode(name)  # This refuses a codec that is not for text, such as base64, before a file is open.
     except LookupError as error:
         raise UsageError(f"{encoding!r} is not an encoding. {_ADVICE}") from error
+    return io.TextIOWrapper(path.open("rb"), encoding=_WINDOWS_VARIANTS.get(name, name), newline="")
 
 
-def check_text_file(path: Path, encoding: str | None) -> None:
+def check_text_file(path: File, encoding: str | None) -> None:
     """Read a file through, so that one in another encoding is refused before any of it is stored."""
     refusal = f"{path.name} is not {encoding or 'UTF-8'} text. {_ADVICE}"
-    with open_text(path, encoding) as file:
+    with explaining_damage(path.name), open_text(path, encoding) as file:
         try:
             while chunk := file.read(_CHUNK_CHARACTERS):
                 # UTF-16 with no byte-order mark can be valid UTF-8, but is full of NUL characters.

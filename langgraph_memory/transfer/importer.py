@@ -7,12 +7,15 @@ from contextlib import closing, contextmanager
 from itertools import islice
 
 from langgraph_memory.errors import MissingUserError, UsageError
+from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.scopes import parse_namespace
 from langgraph_memory.storage.ledger import Ledger, Reader, batches
 from langgraph_memory.storage.transfer import SeenKeys
 from langgraph_memory.transfer.apply import apply_plan, end_missing
-from langgraph_memory.transfer.entries import UnreadableSourceError
+from langgraph_memory.transfer.entries import Entry, Located, UnreadableSourceError
+from langgraph_memory.transfer.history import with_own_thread
 from langgraph_memory.transfer.incoming import Incoming, KeyAssigner, source_tag
+from langgraph_memory.transfer.masking import masked
 from langgraph_memory.transfer.matching import RowMatcher
 from langgraph_memory.transfer.ownership import ScopeResolver
 from langgraph_memory.transfer.plan import Decision, plan_import
@@ -38,6 +41,7 @@ class Importer:
         scopes: ScopeResolver,
         report: ImportReport,
         *,
+        mask: Callable[[str], str],
         actor: str,
         dry_run: bool,
         replace: bool,
@@ -47,6 +51,7 @@ class Importer:
         self._source = source
         self._scopes = scopes
         self._report = report
+        self._mask = mask
         self._actor = actor
         self._dry_run = dry_run
         self._replace = replace
@@ -79,7 +84,7 @@ class Importer:
                     self._report.problems.append(entry)
                     continue
                 try:
-                    incoming = keys.assign(entry.value, entry.where)
+                    incoming = self._to_incoming(entry, keys)
                 except UnreadableSourceError:
                     raise
                 except UsageError as error:
@@ -95,6 +100,11 @@ class Importer:
             raise MissingUserError("The source names no user. Say whose it is with --user, --team or --tenant (into=).")
         for matcher in self._matchers.values():
             yield from matcher.match_deferred()
+
+    def _to_incoming(self, entry: Located[Entry], keys: KeyAssigner) -> Incoming | None:
+        is_history = self._source.is_history
+        incoming = keys.assign(masked(entry.value, self._mask, is_history=is_history), entry.where)
+        return with_own_thread(incoming) if incoming and is_history else incoming
 
     def _match_or_defer(self, incoming: Incoming, where: str) -> Incoming | None:
         if incoming.key_type == "global":
@@ -134,6 +144,8 @@ class Importer:
             self._report.scopes[scope] += len(plan)
         for decision in plan:
             setattr(self._report, decision.outcome, getattr(self._report, decision.outcome) + 1)
+            if decision.outcome in ("added", "updated"):
+                self._report.tokens += _tokens_to_embed(decision)
 
     def _handle_missing(self) -> None:
         """End the memories that the source no longer has if `replace` is set, and otherwise mention them."""
@@ -159,6 +171,12 @@ class Importer:
             for part in batches(rows):
                 with self._ledger.write(self._actor) as transaction:
                     end_missing(self._writer, transaction, path, part)
+
+
+def _tokens_to_embed(decision: Decision) -> int:
+    """Of an updated record, only the newest revision is new to the store."""
+    rows = decision.incoming.rows if decision.outcome == "added" else [decision.incoming.latest]
+    return sum(count_tokens(row.text) for row in rows if row.revision not in decision.incoming.unindexed)
 
 
 def _next_batch(records: Iterator[Incoming]) -> _Batch:

@@ -20,6 +20,8 @@ from langgraph_memory.writing.writer import draft
 
 _RECORD_PART_LENGTH = 12
 _TAG_LENGTH = 6
+_BACKLOG_TIER = 10**12
+"""This is more than the seconds between any two dates, so a row's date orders it only within its tier."""
 
 
 def source_tag(source_name: str) -> str:
@@ -55,7 +57,7 @@ class Incoming:
     def drafts(self) -> list[Draft]:
         """Its revisions with their search terms. Those are slow to find, so this is done once and only if needed."""
         if self._drafts is None:
-            self._drafts = [self._draft(row) for row in self.rows]
+            self._drafts = [_for_backlog(self._draft(row)) for row in self.rows]
         return self._drafts
 
     def with_key(self, key: str) -> "Incoming":
@@ -70,6 +72,13 @@ class Incoming:
             return draft(row)
         # A plain store item is found by its vectors only, so its passages have no terms.
         return Draft(row, [Passage(start, stop, b"") for start, stop in split_passages(row.text)])
+
+
+def _for_backlog(item: Draft) -> Draft:
+    """Have notes and people's own messages embedded before the much longer replies, and the newest of each first."""
+    tier = 2 if item.row.role in ("assistant", "tool") else 1
+    order = tier * _BACKLOG_TIER - item.row.valid_from // clock.SECOND
+    return Draft(item.row, [passage._replace(backlog_order=order) for passage in item.passages])
 
 
 class KeyAssigner:

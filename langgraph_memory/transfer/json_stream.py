@@ -7,13 +7,12 @@ at a raw tab or line break in a string and at a trailing comma, all of which are
 import json
 import re
 from collections.abc import Collection, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any, TextIO
 
 from langgraph_memory.transfer.entries import Located, Stream
-from langgraph_memory.transfer.files import open_text
+from langgraph_memory.transfer.files import File, open_text
 from langgraph_memory.transfer.options import Options
 from langgraph_memory.transfer.report import Problem
 
@@ -32,9 +31,12 @@ _DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)  # pand
 _STRAY_MARKS = "\ufeff\x1a\x1e"  # These are the byte-order mark, DOS's end of file and the record separator.
 _BLANKS = re.compile(rf"[\s{_STRAY_MARKS}]*")
 _START_OF_RECORD_LIST = re.compile(r"\[\s*[{\]]")
+_FENCES = ("```", "~~~")
+_COMMENT_MARKS = ("//", "/*", "#")
+_TOO_LONG = f"A record is longer than {_MAX_RECORD_CHARACTERS:,} characters"
 
 
-def read_records(path: Path, options: Options) -> Stream[dict[str, Any]]:
+def read_records(path: File, options: Options) -> Stream[dict[str, Any]]:
     """Yield the objects of a file. In JSON Lines a broken line costs one record; elsewhere it ends the reading."""
     list_keys = [options.table] if options.table else _USUAL_LIST_KEYS
     with open_text(path, options.encoding) as file:
@@ -48,29 +50,57 @@ def read_records(path: Path, options: Options) -> Stream[dict[str, Any]]:
                 yield Problem(record.where, f"A record must be a JSON object, not {type(record.value).__name__}.")
 
 
-def first_records(path: Path, options: Options, count: int) -> list[dict[str, Any]]:
+def first_records(path: File, options: Options, count: int) -> list[dict[str, Any]]:
     """The readable ones among the first records of a file."""
     with closing(read_records(path, options)) as records:
         return [record.value for record in islice(records, count) if isinstance(record, Located)]
 
 
-def _is_json_lines(file: TextIO, path: Path) -> bool:
+def starts_like_json(path: File, options: Options) -> bool:
+    """Whether a file of any name is JSON, or is meant to be and has a code fence or comments before it."""
+    with open_text(path, options.encoding) as file:
+        lines = (line.strip() for line in file.read(_LOOKAHEAD_CHARACTERS).splitlines())
+        content = next((line for line in lines if line and not line.startswith((*_FENCES, "//", "/*"))), "")
+    return content.startswith(("{", "["))
+
+
+def _describe(error: Exception, text: str, position: int) -> str:
+    """Say why a text is not JSON. `position` is where reading stood, for an error that does not have its own."""
+    if isinstance(error, _TooLongError):
+        return _TOO_LONG
+    position = getattr(error, "pos", position)
+    rest = text[position : position + _LOOKAHEAD_CHARACTERS].lstrip()
+    if rest.startswith(_FENCES):
+        return "This is a Markdown code fence, which is not JSON. Remove it"
+    if rest.startswith(_COMMENT_MARKS):
+        return "This is a comment, which JSON does not allow. Remove it"
+    return f"This is not valid JSON: {getattr(error, 'msg', error)}"
+
+
+class _TooLongError(ValueError):
+    """A record does not end within the length that may be held in RAM."""
+
+
+def _is_json_lines(file: TextIO, path: File) -> bool:
     lines = [line.strip() for line in file.read(_CHUNK_CHARACTERS).split("\n") if line.strip()]
     if len(lines) < 2 or lines[0] == "{" or lines[0].startswith("["):
         return False
     starts_with_whole_objects = all(line.startswith("{") and line.endswith("}") for line in lines[:2])
-    return starts_with_whole_objects or path.suffix.lower() in (".jsonl", ".ndjson")
+    return starts_with_whole_objects or path.name.lower().endswith((".jsonl", ".ndjson"))
 
 
 def _read_lines(file: TextIO, list_keys: Collection[str]) -> Stream[Any]:
-    for number, line in enumerate(file, 1):
+    for number, line in enumerate(iter(lambda: file.readline(_MAX_RECORD_CHARACTERS), ""), 1):
+        if len(line) == _MAX_RECORD_CHARACTERS:
+            yield Problem(f"line {number}", f"{_TOO_LONG}. Nothing after it was read.")
+            return
         text = line.strip().strip(_STRAY_MARKS).removesuffix(",")
         if not text:
             continue
         try:
             value = _DECODER.decode(text)
         except (ValueError, RecursionError) as error:
-            yield Problem(f"line {number}", f"This is not valid JSON: {getattr(error, 'msg', error)}.")
+            yield Problem(f"line {number}", f"{_describe(error, text, 0)}.")
             continue
         for record in _records_in(value, list_keys):
             yield Located(f"line {number}", record)
@@ -112,11 +142,11 @@ class _Scanner:
                 elif character == "{":
                     yield from self._read_object()
                 else:
-                    yield self._read_record()
+                    yield self._read_quoted_record()
         except (ValueError, RecursionError) as error:
             line = self._line + self._buffer.count("\n", self._position, getattr(error, "pos", 0))
-            cause = getattr(error, "msg", error)
-            yield Problem(f"line {line}", f"This is not valid JSON: {cause}. Nothing after it was read.")
+            cause = _describe(error, self._buffer, self._position)
+            yield Problem(f"line {line}", f"{cause}. Nothing after it was read.")
 
     def _read_array(self) -> Iterator[Located[Any]]:
         """Read a top-level array, whose members are records or pages."""
@@ -149,6 +179,14 @@ class _Scanner:
         line = self._line
         return self._numbered(self._read_value(), line)
 
+    def _read_quoted_record(self) -> Located[Any]:
+        """Read a top-level value with no brackets. Letta's server has written a whole file as one JSON string."""
+        record = self._read_record()
+        if isinstance(record.value, str):
+            with suppress(ValueError):
+                record.value = _DECODER.decode(record.value)
+        return record
+
     def _numbered(self, record: Any, line: int) -> Located[Any]:
         self._record_count += 1
         return Located(f"line {line} (record {self._record_count})", record)
@@ -180,9 +218,12 @@ class _Scanner:
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._buffer, self._position)
-            except json.JSONDecodeError:
-                # The value may only be cut off by the end of the buffer.
-                if len(self._buffer) > _MAX_RECORD_CHARACTERS or not self._read_more():
+            except json.JSONDecodeError as error:
+                is_near_end = len(self._buffer) - error.pos < _LOOKAHEAD_CHARACTERS
+                may_be_cut_off = is_near_end or error.msg.startswith("Unterminated string")
+                if may_be_cut_off and len(self._buffer) - self._position >= _MAX_RECORD_CHARACTERS:
+                    raise _TooLongError from None
+                if not (may_be_cut_off and self._read_more()):
                     raise
             else:
                 self._advance_to(end)

@@ -33,6 +33,10 @@ class ImportReport:
     expired: int = 0
     ended: int = 0
     """The memories that `replace` ended because the source no longer has them."""
+    tokens: int = 0
+    """An estimate of the tokens in what was added or updated, all of which go to the embedder."""
+    hosted_embedder: str | None = None
+    """The name of that embedder, unless it is a local model."""
     remarks: list[str] = field(default_factory=list)
     """How the source was read, and which parts of it were skipped."""
     problems: list[Problem] = field(default_factory=list)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph_memory.errors import LangGraphMemoryError, UsageError
 from langgraph_memory.scopes import Kind, Scope, check_kind
+from langgraph_memory.search.vectorizer import Vectorizer
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.transfer.options import Options
 from langgraph_memory.transfer.report import ImportReport
@@ -24,13 +25,25 @@ class Transfers:
     """Does the work of `Memory.import_from`, `Memory.export` and `Memory.push`, which describe the arguments.
 
     Args:
+        mask: Masks the secrets in imported conversations.
         folder: The store's folder, into which nothing may be exported.
         agent_search: The data store that `push` uses when it is given none.
     """
 
-    def __init__(self, ledger: Ledger, writer: Writer, *, folder: Path, agent_search: str | None) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        writer: Writer,
+        vectorizer: Vectorizer,
+        *,
+        mask: Callable[[str], str],
+        folder: Path,
+        agent_search: str | None,
+    ) -> None:
         self._ledger = ledger
         self._writer = writer
+        self._vectorizer = vectorizer
+        self._mask = mask
         self._folder = folder
         self._agent_search = agent_search
 
@@ -55,7 +68,7 @@ class Transfers:
         from langgraph_memory.transfer.ownership import ScopeResolver
         from langgraph_memory.transfer.sources import open_source
 
-        report = ImportReport(format="")
+        report = ImportReport(format="", hosted_embedder=self._vectorizer.hosted_embedder())
         kind = None if kind is None else check_kind(kind)
         options = Options(kind=kind, columns=columns or {}, remark=report.remark, **reading)
         with _explaining_file_errors(f"read {source}"):
@@ -68,7 +81,15 @@ class Transfers:
             scopes = ScopeResolver(into, users or {}, opened.read, keep_users=keep_users)
             actor = into.user_id if into and into.user_id else "app"
             importer = Importer(
-                self._ledger, self._writer, opened, scopes, report, actor=actor, dry_run=dry_run, replace=replace
+                self._ledger,
+                self._writer,
+                opened,
+                scopes,
+                report,
+                mask=self._mask,
+                actor=actor,
+                dry_run=dry_run,
+                replace=replace,
             )
             importer.run(progress)
         return report

@@ -144,11 +144,11 @@ def test_no_user_no_memory(memory, save):
         memory.import_from(save("a.csv", "text\nOne\n"))
 
 
-def test_turns_are_kept_as_given_and_reach_no_model(open_memory, save):
-    """Imported turns are not masked, and wait until the user asks for consolidation."""
+def test_turns_are_masked_and_reach_no_model(open_memory, save):
+    """Imported turns are masked, and wait until the user asks for consolidation."""
     memory = open_memory(model=(model := ScriptedChatModel()))
     said = "My password is hunter2-Xy77"
     path = save("a.jsonl", [{"id": "1", "threadId": "t", "turnIndex": 0, "role": "user", "content": said}])
     memory.import_from(path, user := memory.for_user("mio"))
     assert memory.flush() == []
-    assert (user.list()[0].text, model.prompts, memory.status().waiting_turns) == (said, [], 1)
+    assert (user.list()[0].text, model.prompts, memory.status().waiting_turns) == ("My password is [secret]", [], 1)

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from langgraph_memory.cli import main
+from tests.transfer.histories import exchange
 
 
 @pytest.fixture
@@ -88,3 +89,19 @@ def test_notes_reach_a_teammate_and_google(cli, database, tmp_path, gemini):
     assert len({document.id for document in documents}) == 300
     exported = {(document.content.raw_bytes.decode(), document.struct_data["topic"]) for document in documents}
     assert exported == {note[1:3] for note in notes}
+
+
+def test_import_says_what_a_hosted_embedder_will_get(cli, save, gemini):
+    """A dry run says so too, and sends nothing."""
+    path = save("a.json", [exchange("a", "four" * 10, "word" * 90)])
+    assert "would send about 100 tokens to gemini:" in cli("import", path, "--user", "mio", "--dry-run").stdout
+    assert gemini.requests == []
+    assert "will send about 100 tokens to gemini:" in cli("import", path, "--user", "mio").stdout
+    assert "tokens" not in cli("import", path, "--user", "mio").stdout
+
+
+def test_import_does_not_wait_for_a_large_backlog(cli, save, gemini):
+    """It says who will embed the rest, and nothing has been sent when it returns."""
+    path = save("a.json", [exchange(f"c{n}", f"Question {n}", f"Reply {n}") for n in range(251)])
+    assert "502 passages will be embedded in the background" in cli("import", path, "--user", "mio").stderr
+    assert gemini.requests == []

@@ -4,7 +4,7 @@ from sqlalchemy import delete, exists, func, select
 
 from langgraph_memory.errors import StorageError
 from langgraph_memory.storage.index import VectorIndex
-from langgraph_memory.storage.jobs import JobKind
+from langgraph_memory.storage.jobs import BACKLOG, JobKind
 from langgraph_memory.storage.ledger import Condition, Ledger, Reader
 from langgraph_memory.storage.rows import UNEMBEDDED, UNINDEXED
 from langgraph_memory.storage.schema import jobs, passages, records, spaces
@@ -82,12 +82,13 @@ def _check_jobs(ledger: Ledger, repair: bool) -> list[str]:
     problems = []
     for kind, stage in _WAITING_STAGES.items():
         has_work = exists().where(_IN_SPACE, passages.c.stage == stage)
-        has_job = exists().where(jobs.c.space_id == spaces.c.id, jobs.c.kind == kind, jobs.c.key == "")
+        has_job = exists().where(jobs.c.space_id == spaces.c.id, jobs.c.kind == kind, jobs.c.key.in_(("", BACKLOG)))
         for space in ledger.spaces_where(has_work, ~has_job):
             problems.append(f"{space.path}: passages wait for an {kind} job, and none is queued.")
             if repair:
                 with ledger.write() as transaction:
-                    transaction.enqueue(kind, space.id, at_once=True)
+                    # The backlog's job embeds every passage that waits, whether or not it was imported.
+                    transaction.enqueue(kind, space.id, BACKLOG if kind == "embed" else "", at_once=True)
     return problems
 
 

@@ -1,7 +1,7 @@
-"""Format 2 adds time zones, and the dates that a text speaks of."""
+"""Format 2 adds time zones, the dates that a text speaks of, and the order in which imports are embedded."""
 
 from alembic import op
-from sqlalchemy import Column, Integer, Text, text
+from sqlalchemy import BigInteger, Column, Integer, Text, text
 
 revision = "2"
 down_revision = "1"
@@ -21,4 +21,14 @@ def upgrade() -> None:
         schema=schema,
         sqlite_where=is_dated,
         postgresql_where=is_dated,
+    )
+    op.add_column("passages", Column("backlog_order", BigInteger, nullable=False, server_default="0"), schema=schema)
+    is_unembedded = text("stage = 0")
+    op.create_index(
+        "passages_to_embed",
+        "passages",
+        ["space_id", "stage", "backlog_order", "id"],
+        schema=schema,
+        sqlite_where=is_unembedded,
+        postgresql_where=is_unembedded,
     )

@@ -1,0 +1,125 @@
+"""Messages as OpenAI's API takes them: a conversation in each record's `messages`, or one message in each record."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import AliasChoices, Field
+
+from langgraph_memory.errors import UsageError
+from langgraph_memory.models.messages import role_named
+from langgraph_memory.storage.rows import stable_id
+from langgraph_memory.transfer.entries import Entry, Owner, owner_of
+from langgraph_memory.transfer.flat import is_exported
+from langgraph_memory.transfer.formats import cosmos, native
+from langgraph_memory.transfer.history import TOOL_USE, Conversation, HistoryFormat, Message, Shape, Time
+from langgraph_memory.transfer.options import Options
+
+# The format has no fields for these, so they are read under the names that logs usually give them.
+_TIME = AliasChoices("created_at", "createdAt", "timestamp", "created", "create_time", "date", "time")
+_THREAD = AliasChoices("conversation_id", "conversationId", "thread_id", "session_id", "sessionId", "chat_id")
+_ROLE_KEYS = ("role", "sender", "speaker", "from")
+_CONTENT_KEYS = ("content", "text", "message", "value")
+_USER_KEYS = ("user_id", "userId", "user")
+_COSMOS_KEYS = {"id", "_ts", "threadId", "turn_index"}
+_OPENING_MESSAGES = 2
+
+
+class _Record(Shape):
+    id: str = ""
+    at: Time = Field(None, validation_alias=_TIME)
+    thread: str = Field("", validation_alias=_THREAD)
+    title: str = ""
+
+
+class _Message(_Record):
+    role: str = Field(validation_alias=AliasChoices(*_ROLE_KEYS))
+    content: str | list[Any] = Field("", validation_alias=AliasChoices(*_CONTENT_KEYS))
+    name: str = ""
+    tool_calls: tuple[Any, ...] = ()
+    function_call: Any = None
+
+
+class _Conversation(_Record):
+    messages: list[_Message]
+
+
+class OpenAIMessages(HistoryFormat):
+    name = "openai-messages"
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._occurrences = Counter[int]()
+
+    @staticmethod
+    def recognises(record: dict[str, Any]) -> bool:
+        is_cosmos = cosmos.recognises(record) and not _COSMOS_KEYS.isdisjoint(record)
+        if is_cosmos or native.recognises(record) or is_exported(record):
+            return False
+        messages = record.get("messages")
+        if isinstance(messages, list):
+            # Letta's messages have this shape too, but hold the agent's thoughts and the server's events.
+            return "core_memory" not in record and any(map(_is_message, messages))
+        return _is_message(record)
+
+    def entries(self, record: dict[str, Any]) -> Iterator[Entry]:
+        fields = _with_metadata(record)
+        owner = self._owner(fields)
+        if "messages" in record:
+            chat = _Conversation.of(fields)
+            conversation = Conversation(
+                chat.thread or chat.id or self._derived_id(chat, owner), chat.title, chat.at, owner
+            )
+            return self.messages(conversation, self._read(chat.messages, Counter(), conversation))
+        if record.keys().isdisjoint(_ROLE_KEYS):
+            raise UsageError("It has neither `messages` nor a `role`.")
+        message = _Message.of(fields)
+        conversation = Conversation(message.thread or self.file_name, message.title, owner=owner)
+        return self.messages(conversation, self._read([message], self._occurrences, conversation))
+
+    def _read(
+        self, messages: list[_Message], occurrences: Counter[int], conversation: Conversation
+    ) -> Iterator[Message]:
+        """A message's id is made of its content, because the ids in logs often start anew in each file."""
+        for message in messages:
+            text = self.spoken_text(message.content)
+            calls = len(message.tool_calls) + bool(message.function_call)
+            self.skipped[TOOL_USE] += calls
+            if text or not calls:
+                identity = (conversation.owner, conversation.id, message.id, message.role, message.at, text)
+                message_id = stable_id(*identity[2:], _count(occurrences, identity))
+                yield Message(message_id, message.role, text, message.at, message.name)
+
+    def _derived_id(self, chat: _Conversation, owner: Owner) -> str:
+        """Name a conversation by how it opens, so that it is known again when it has grown or moved in the file."""
+        spoken = [message for message in chat.messages if role_named(message.role) != "system"]
+        opening = stable_id(*((message.at, message.content) for message in spoken[:_OPENING_MESSAGES]))
+        return f"{opening}/{_count(self._occurrences, (owner, opening))}"
+
+    def _owner(self, fields: dict[str, Any]) -> Owner:
+        mapped_key = self.options.columns.get("user_id")
+        keys = _USER_KEYS if mapped_key is None else [mapped_key]
+        user_id = next((fields[key] for key in keys if fields.get(key) not in (None, "")), None)
+        return owner_of(user_id=user_id, tenant_id=fields.get("tenant_id"))
+
+
+def _is_message(value: Any) -> bool:
+    if not isinstance(value, dict) or value.keys().isdisjoint((*_CONTENT_KEYS, "tool_calls")):
+        return False
+    role = next((value[key] for key in _ROLE_KEYS if key in value), None)
+    # In a table of people or their notes, "developer" is a job.
+    return role_named(role) is not None and str(role).lower() != "developer"
+
+
+def _with_metadata(record: dict[str, Any]) -> dict[str, Any]:
+    """The API lets an app put its own fields, such as the user or a title, under `metadata`."""
+    metadata = record.get("metadata")
+    if not isinstance(metadata, dict):
+        return record
+    return metadata | {name: value for name, value in record.items() if value is not None}
+
+
+def _count(occurrences: Counter[int], identity: object) -> int:
+    """Count one more occurrence, and return its number. Only a hash is kept, which takes far less RAM."""
+    occurrences[hash(identity)] += 1
+    return occurrences[hash(identity)]
