@@ -29,7 +29,7 @@ from langgraph_memory.prompt.recall import Recaller, Source
 from langgraph_memory.prompt.references import BlockRenderer
 from langgraph_memory.prompt.thinking import note_handed_out
 from langgraph_memory.records import AuditEntry, Status
-from langgraph_memory.scopes import Kind, Reach, Scope, check_id, check_team_ids
+from langgraph_memory.scopes import Kind, Reach, Scope, check_id, check_kind, check_team_ids
 from langgraph_memory.settings import Settings, load_settings
 from langgraph_memory.storage import maintenance
 from langgraph_memory.storage.checkpoints import open_checkpoints
@@ -38,7 +38,7 @@ from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.status import read_audit, read_scopes, read_status
 from langgraph_memory.store import ChromaStore
 from langgraph_memory.support.twins import twin
-from langgraph_memory.transfer.options import DateOrder
+from langgraph_memory.transfer.options import DateOrder, Options
 from langgraph_memory.transfer.report import ImportReport
 from langgraph_memory.transfer.transfers import Transfers
 from langgraph_memory.wiring import Closeable, open_store, store_folder
@@ -397,17 +397,15 @@ class Memory(Closeable):
             threads: The threads to read of a checkpointer. The default is all.
             progress: Called after each batch with the report so far.
         """
-        return self._transfers.import_from(
-            source,
-            None if into is None else _scope_of(into),
+        options = Options(
             format=format,
             dry_run=dry_run,
             replace=replace,
-            users=users,
+            users=users or {},
             keep_users=keep_users,
             source_name=source_name,
-            kind=kind,
-            columns=columns,
+            kind=None if kind is None else check_kind(kind),
+            columns=columns or {},
             table=table,
             query=query,
             encoding=encoding,
@@ -416,8 +414,8 @@ class Memory(Closeable):
             history=history,
             namespace=namespace,
             threads=threads,
-            progress=progress,
         )
+        return self._transfers.import_from(source, None if into is None else _scope_of(into), options, progress)
 
     def export(
         self, handle: Handle, target: str | os.PathLike[str], *, format: str | None = None, structured: bool = False

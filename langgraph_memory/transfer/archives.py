@@ -1,13 +1,15 @@
-"""Finds the files of a chat export in a zip or a folder.
+"""Finds the files of a chat export in a zip or a folder, and unpacks a zip of notes.
 
-A zip is never unpacked. Its members are read as streams, so their names reach no file system and their size no disk.
+A chat export is never unpacked. Its members are read as streams, so their size reaches no disk.
 """
 
 import re
+import shutil
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import IO, Literal, NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
@@ -18,7 +20,10 @@ _PART = r"(?:conversations|memories|memory)(?:[-_ ]?\(?\d+\)?)*"
 _EXPORT_FILE = re.compile(rf"(?P<folder>(?:.*/)??)(?:{_PART}|memories/[^/]+)\.json", re.IGNORECASE)
 _EXPORT_ZIP = re.compile(rf"{_PART}\.zip", re.IGNORECASE)
 
+_NOTE_SUFFIXES = (".md", ".markdown", ".csv")
+
 _ENCRYPTED_FLAG = 0x1
+_UTF8_FLAG = 0x800
 _MAX_COMPRESSION_RATIO = 500
 """Conversations shrink about tenfold, and a file that only repeats itself a thousandfold."""
 _HARMLESS_BYTES = 2**24
@@ -49,6 +54,59 @@ class ChatExport(NamedTuple):
 def find_chat_export(path: Path) -> ChatExport:
     """Look through a zip or a folder. The result has no files if there is no export in it."""
     return _in_folder(path) if path.is_dir() else _in_zip(path)
+
+
+def member_names(path: Path) -> list[PurePosixPath]:
+    with explaining_damage(path.name), ZipFile(path) as archive:
+        return [PurePosixPath(name) for name in archive.namelist() if not _is_clutter(name)]
+
+
+@contextmanager
+def unpacked_notes(path: Path, encoding: str | None) -> Iterator[Path]:
+    """Give a private temporary folder with the notes of a zip. Attachments are there by name only, as empty files."""
+    with TemporaryDirectory(prefix="langgraph-memory-") as temporary:
+        folder = Path(temporary).resolve() / path.name
+        folder.mkdir()
+        _unpack(path, folder, encoding, outermost=path, unpacked=[])
+        # Zipping a folder puts its name before every path, and Notion's has a new name in each export.
+        contents = list(folder.iterdir())
+        yield contents[0] if len(contents) == 1 and contents[0].is_dir() else folder
+
+
+def _unpack(path: Path, folder: Path, encoding: str | None, *, outermost: Path, unpacked: list[ZipInfo]) -> None:
+    """`unpacked` gathers the members of all parts, since together they must fit the size of the `outermost` zip."""
+    with explaining_damage(path.name), ZipFile(path) as archive:
+        names = {info: _member_name(info, encoding) for info in archive.infolist() if "__MACOSX" not in info.filename}
+        # Notion wraps the parts of an export in a second zip. A zip beside other files is an attachment.
+        is_wrapper = path == outermost and all(name.lower().endswith((".zip", "/")) for name in names.values())
+        suffixes = (".zip",) if is_wrapper else _NOTE_SUFFIXES
+        wanted = {info for info, name in names.items() if name.lower().endswith(suffixes)}
+        unpacked += wanted
+        _check_members(outermost, unpacked)
+        for info, name in names.items():
+            target = (folder / name).resolve()
+            if not target.is_relative_to(folder):
+                raise UsageError(f"{path.name} has a file whose name leads out of it: {name!r}.")
+            if name.endswith("/"):
+                continue
+            if is_wrapper:
+                target = folder.with_name(f"{folder.name}.part")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with target.open("wb") as copy:
+                if info in wanted:
+                    with archive.open(info) as member:
+                        shutil.copyfileobj(member, copy)
+            if is_wrapper:
+                _unpack(target, folder, encoding, outermost=outermost, unpacked=unpacked)
+
+
+def _member_name(info: ZipInfo, encoding: str | None) -> str:
+    """Python takes a name that is not marked as UTF-8 for code page 437, but macOS and Windows write other ones."""
+    name = info.filename
+    if not info.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError, LookupError):
+            name = name.encode("cp437").decode(encoding or "utf-8")
+    return name.replace("\\", "/")
 
 
 @contextmanager

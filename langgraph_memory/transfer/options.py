@@ -1,4 +1,4 @@
-"""How a source is to be read."""
+"""How a source is to be imported."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -12,8 +12,14 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `Memory.import_from` that a format needs. That method describes them."""
+    """The arguments of `Memory.import_from`, which describes them."""
 
+    format: str | None = None
+    dry_run: bool = False
+    replace: bool = False
+    users: Mapping[str, str] = field(default_factory=dict)
+    keep_users: bool = False
+    source_name: str | None = None
     kind: Kind | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     table: str | None = None

@@ -1,6 +1,6 @@
 """Takes the records out of JSON objects that wrap them, such as `{"user_id": "mio", "results": [...]}`."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langgraph_memory.transfer.column_names import is_usual, normalise_name
@@ -12,7 +12,7 @@ _USUAL_LISTS = (
     *("results", "memories", "retrievedmemories", "documents"),
     *("notes", "items", "data", "records", "rows", "entries", "value"),
 )
-_RECORD_KEYS = ("id", "text", "content", "body")
+_RECORD_KEYS = ("id", "text", "content", "body", "memory", "fact", "answer")
 _NEXT_PAGE_KEYS = (
     "next",
     "nextpagetoken",
@@ -28,9 +28,9 @@ _INHERITED_FIELDS = ("user_id", "tenant_id", "conversation")
 _DATE_FIELD = "created_at"
 
 
-def is_record(keys: Collection[str]) -> bool:
+def is_record(fields: Mapping[str, Any]) -> bool:
     """An object that has an id or a text is a record itself, even if it also holds a list."""
-    return any(key in keys for key in _RECORD_KEYS)
+    return any(normalise_name(key) in _RECORD_KEYS and not is_record_list(value) for key, value in fields.items())
 
 
 def is_record_list(value: Any) -> bool:
@@ -52,11 +52,11 @@ class Pages:
         self._has_next = False
         self._missing = 0
 
-    def holds_records(self, key: str, other_keys: Collection[str]) -> bool:
-        """Whether a list under this key holds the records of an object that has these other keys."""
+    def holds_records(self, key: str, fields: Mapping[str, Any]) -> bool:
+        """Whether a list under this key holds the records of an object that has these fields."""
         if self._options.table:
             return key == self._options.table
-        return normalise_name(key) in _USUAL_LISTS and not is_record(other_keys)
+        return normalise_name(key) in _USUAL_LISTS and not is_record(fields)
 
     def records_in(self, value: Any) -> list[Any]:
         """The records of a list or a page, or else the value itself as the only record."""

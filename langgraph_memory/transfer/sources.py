@@ -107,11 +107,14 @@ def open_source(source: Any, format: str | None, options: Options, *, has_target
     with path.open("rb") as file:
         signature = file.read(len(_SQLITE_SIGNATURE))
     is_zip = signature.startswith(_ZIP_SIGNATURE) and path.suffix.lower() != ".xlsx"
-    if is_zip and (opened := _open_chat_export(path, format, options)):
+    if is_zip and format != "markdown" and (opened := _open_chat_export(path, format, options)):
         return opened
+    if is_zip and format in (None, "markdown") and markdown.recognises_zip(path):
+        return Source("markdown", str(path), partial(markdown.read_zip, path, options))
     if signature.startswith(_WORKBOOK_SIGNATURES):
         raise UsageError(
-            f"{path.name} is a workbook, or an archive with no chat export in it. Save it as 'CSV UTF-8', or unpack it."
+            f"{path.name} is a workbook, or an archive with no chat export or notes in it. "
+            "Save it as 'CSV UTF-8', or unpack it."
         )
     if signature == _SQLITE_SIGNATURE or format == "sqlite":
         return _open_database(path, format, options)

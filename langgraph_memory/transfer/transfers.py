@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from langgraph_memory.errors import LangGraphMemoryError, MissingUserError, UsageError
-from langgraph_memory.scopes import Kind, Scope, check_kind
+from langgraph_memory.scopes import Scope
 from langgraph_memory.search.vectorizer import Vectorizer
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.transfer.options import Options
@@ -50,51 +51,40 @@ class Transfers:
     def import_from(
         self,
         source: str | PathLike[str] | BaseStore | BaseCheckpointSaver[Any],
-        into: Scope | None = None,
-        *,
-        format: str | None = None,
-        dry_run: bool = False,
-        replace: bool = False,
-        users: Mapping[str, str] | None = None,
-        keep_users: bool = False,
-        source_name: str | None = None,
-        kind: Kind | None = None,
-        columns: Mapping[str, str] | None = None,
-        progress: Callable[[ImportReport], None] | None = None,
-        **reading: Any,
+        into: Scope | None,
+        options: Options,
+        progress: Callable[[ImportReport], None] | None,
     ) -> ImportReport:
-        """Import a source. `reading` holds further fields of `Options`, such as `encoding`."""
         from langgraph_memory.transfer.importer import Importer
         from langgraph_memory.transfer.ownership import ScopeResolver
         from langgraph_memory.transfer.sources import open_source
 
         report = ImportReport(format="", hosted_embedder=self._vectorizer.hosted_embedder())
-        kind = None if kind is None else check_kind(kind)
-        options = Options(kind=kind, columns=columns or {}, remark=report.remark, **reading)
+        options = replace(options, remark=report.remark)
         with _explaining_file_errors(f"read {source}"):
-            opened = open_source(source, format, options, has_target=into is not None)
-            if source_name:
-                opened = opened._replace(name=source_name)
-            if replace and opened.is_partial:
+            opened = open_source(source, options.format, options, has_target=into is not None)
+            if options.source_name:
+                opened = opened._replace(name=options.source_name)
+            if options.replace and opened.is_partial:
                 raise UsageError("A Markdown file's source is its folder. Name the folder to replace what it brought.")
             report.format = opened.format
-            scopes = ScopeResolver(into, users or {}, opened.read, keep_users=keep_users)
-            actor = into.user_id if into and into.user_id else "app"
             importer = Importer(
                 self._ledger,
                 self._writer,
                 opened,
-                scopes,
+                ScopeResolver(into, options.users, opened.read, keep_users=options.keep_users),
                 report,
                 mask=self._mask,
-                actor=actor,
-                dry_run=dry_run,
-                replace=replace,
+                actor=into.user_id if into and into.user_id else "app",
+                dry_run=options.dry_run,
+                replace=options.replace,
             )
             try:
                 importer.run(progress)
             except MissingUserError as error:  # The remarks say if a column that we did not take may hold the user.
                 raise MissingUserError(" ".join([str(error), *report.remarks])) from None
+        if not (report.scopes or report.added or report.updated or report.unchanged or report.problems):
+            report.remark("The source holds no records.")
         return report
 
     def export(

@@ -116,6 +116,11 @@ def test_a_part_of_an_export_is_reported(memory, user, save, pages, cause):
     assert len(user.list()) == len(pages)
 
 
+def test_an_empty_file_is_mentioned(memory, user, save):
+    """That is what a failed export leaves."""
+    assert memory.import_from(save("a.json", ""), user).remarks == ["The source holds no records."]
+
+
 def test_a_second_list_is_mentioned(memory, user, save):
     """What stands beside the records is not passed over in silence."""
     path = save("a.json", json.dumps({"results": [{"text": "One"}], "relations": [{"source": "a"}]}))
@@ -126,7 +131,7 @@ def test_a_second_list_is_mentioned(memory, user, save):
 def test_a_chat_log_keeps_its_speakers(memory, user, save, database, speaker):
     """What an assistant claimed does not become a note. Every kind of table is read so, and again adds nothing."""
     rows = [(role, text, "s") for role, text in LOG]
-    header = (speaker, "content", "sessionId")
+    header = (speaker, "text", "sessionId")
     sources = [
         save("a.csv", "\n".join(map(",".join, [header, *rows]))),
         save("a.jsonl", [dict(zip(header, row, strict=True)) for row in rows]),

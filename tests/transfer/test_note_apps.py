@@ -1,5 +1,8 @@
 """Notion's export and Obsidian's vault. The fixtures have the layout of real ones, with invented content."""
 
+from io import BytesIO
+from zipfile import ZIP_DEFLATED, ZipFile
+
 import pytest
 
 from langgraph_memory import UsageError
@@ -33,6 +36,13 @@ def folder(save, tmp_path):
         return tmp_path / "notes"
 
     return write
+
+
+def zipped(files):
+    with ZipFile(buffer := BytesIO(), "w", ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
 
 
 def by_title(handle):
@@ -76,11 +86,39 @@ def test_a_notion_export_has_each_row_once(memory, user, folder):
     assert user.search("sieve")[0].text.startswith("Sieve\n")
 
 
+def test_notions_zip(memory, user, save, folder):
+    """It is the same source as a zip, as parts within a zip, and unpacked."""
+    files = [(f"Export-1/{name}", content) for name, content in PAGES.items()]
+    parts = {"Export-1-Part-1.zip": zipped(dict(files[:4])), "Export-1-Part-2.zip": zipped(dict(files[4:]))}
+    sources = [save("a.zip", zipped(parts)), save("b.zip", zipped(PAGES)), folder(PAGES)]
+    reports = [memory.import_from(source, user, source_name="notion") for source in sources]
+    assert [(report.added, report.unchanged, report.problems) for report in reports] == [(6, 0, []), *[(0, 6, [])] * 2]
+    assert reports[0].remarks[0] == "Not Markdown, so not read: Studio/Gear/Kiln/photo.png."
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [({"../a.md": "Text"}, "leads out"), ({"a.zip": b"PK"}, "damaged"), ({"a.csv": "text"}, "unpack it")],
+)
+def test_a_zip_that_cannot_be_read(memory, user, save, files, cause):
+    """It is refused whole, with the cause."""
+    with pytest.raises(UsageError, match=cause):
+        memory.import_from(save("a.zip", zipped(files)), user)
+
+
 def test_a_notion_pages_prose_is_no_property(memory, user, folder):
     """It names no owner and fails no import, and its links lose only their targets."""
     report = memory.import_from(folder(PAGES), user, keep_users=True)
     assert by_title(user)["Studio"].text == "# Studio\n\nUser: Who has the key?\nDate: soon\n\nGear"
     assert any("was not dated by 'soon'" in remark for remark in report.remarks)
+
+
+def test_a_relation_keeps_its_title(memory, user, folder):
+    """Its target is dropped, and a checksum that only looks like one stays."""
+    related = f"Kiln (Gear/Kiln%20{KILN}.md), Wheel (https://www.notion.so/{WHEEL}?pvs=21)"
+    text = f"# Firing\n\nGear: {related}\n\nMD5 ({DB})"
+    memory.import_from(folder({f"Firing {HOME}.md": text}), user)
+    assert user.list()[0].text == f"# Firing\n\nGear: Kiln, Wheel\n\nMD5 ({DB})"
 
 
 def test_a_later_notion_export(memory, user, folder):
@@ -129,6 +167,13 @@ def test_every_note_of_a_vault_is_found_by_its_name(memory, user, folder):
     assert report.remarks == ["Not Markdown, so not read: files/plan.pdf."]
     names = ["Glaze", "Quill", "Ana", "Day", "Broken"]
     assert [user.search(name)[0].metadata["title"] for name in [*names, "Tenmoku"]] == [*names, "Glaze"]
+
+
+def test_a_zipped_vault(memory, user, save):
+    """It is still a vault, and a name that macOS wrote without marking it as UTF-8 is read as such."""
+    content = zipped({f"Vault/{name}": text for name, text in (VAULT | {"XXX.md": "# Heading"}).items()})
+    memory.import_from(save("a.zip", content.replace(b"/XXX.md", "/窯.md".encode())), user)
+    assert (len(user.list()), by_title(user)["窯"].metadata["source_id"]) == (8, "窯.md")
 
 
 def test_a_vaults_dates_and_tags(memory, user, folder):

@@ -33,12 +33,13 @@ def _check_columns(sample: list[dict[str, Any]], mapper: ColumnMapper, options: 
     if all(native.recognises(record) for record in sample):
         return
     names = dict.fromkeys(name for record in sample for name in record)
-    # An object may wrap its records under a key that we do not know, and have a description of its own.
-    if "text" not in options.columns and not any(is_record(record) for record in sample):
-        lists = _lists_of_records(sample)
+    lists = _lists_of_records(sample)
+    has_own_text = mapper.has_column_for("text", [name for name in names if name not in lists])
+    # A lone object may wrap its records under a key that we do not know, and have a description of its own.
+    may_be_wrapper = not has_own_text or (len(sample) == 1 and not is_record(sample[0]))
+    if may_be_wrapper and "text" not in options.columns:
         with_text = [name for name, keys in lists.items() if mapper.has_column_for("text", keys)]
-        has_own_text = mapper.has_column_for("text", names)
-        if with_text and (len(sample) == 1 or not has_own_text):
+        if with_text:
             choices = " or ".join(f"--table {name}" for name in with_text)
             raise UsageError(f"Name the list that holds the records, as {choices}.")
         if lists and not has_own_text:

@@ -13,6 +13,7 @@ from langgraph_memory.errors import UsageError
 from langgraph_memory.storage.rows import Row, stable_id
 from langgraph_memory.support.limits import MAX_JSON, check_size
 from langgraph_memory.transfer import flat
+from langgraph_memory.transfer.archives import member_names, unpacked_notes
 from langgraph_memory.transfer.column_names import is_usual
 from langgraph_memory.transfer.columns import ColumnMapper, as_lines, split_tags
 from langgraph_memory.transfer.dates import DateParser
@@ -58,6 +59,18 @@ def read(path: Path, options: Options) -> Stream[Entry]:
         yield from reader.add_database(table)
     yield from convert((Located(_relative_name(page, folder), page) for page in pages), reader.page_entries)
     yield from convert(reader.databases.rows_without_page(), reader.row_entries)
+
+
+def recognises_zip(path: Path) -> bool:
+    """Whether a zip holds Markdown, Notion's files, or only further zips, as Notion's export may."""
+    names = member_names(path)
+    has_notes = any(name.suffix.lower() in SUFFIXES or notion.id_of(name) for name in names)
+    return has_notes or {name.suffix.lower() for name in names} - {""} == {".zip"}
+
+
+def read_zip(path: Path, options: Options) -> Stream[Entry]:
+    with unpacked_notes(path, options.encoding) as folder:
+        yield from read(folder, options)
 
 
 class _FolderReader:
@@ -206,7 +219,7 @@ def _find_files(folder: Path, options: Options) -> tuple[list[Path], list[Path]]
         contents = f"It holds {listed}. Import each file by itself." if others else "It is empty."
         if any(file.suffix == ".html" and notion.id_of(file) for file in files):
             contents = "It is Notion's export as HTML. Export again as 'Markdown & CSV'."
-        raise UnreadableSourceError(f"A folder is read as Markdown, and {folder} has no .md file. {contents}")
+        raise UnreadableSourceError(f"A folder is read as Markdown, and {folder.name} has no .md file. {contents}")
     if others:
         options.remark(f"Not Markdown, so not read: {listed}.")
     return pages, notion.fullest_tables(tables)

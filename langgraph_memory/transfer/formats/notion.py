@@ -7,7 +7,7 @@ with a page for each row. A page begins with its title, and under that has a lin
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from langgraph_memory.transfer import column_names
@@ -18,7 +18,7 @@ _ID = re.compile(r"(?:^|\s)([0-9a-f]{32})(?:_all)?$")
 _ANY_ID = re.compile(r"\s*(?:[0-9a-f]{32}|[0-9a-f]{4}-[0-9a-f]{4})(?:_all)?$")
 _ALL_ROWS = "_all"
 _LINK_TO_PAGE = re.compile(r"\[([^\]\n]{0,500})\]\([^\s\[]*?[0-9a-f]{32}(?:_all)?\.(?:md|csv)\)")
-_RELATION = re.compile(r" \([^\s\[]*?[0-9a-f]{32}(?:\.md|\?pvs=\d+)?\)")
+_RELATION = re.compile(r" \((?:\S*?[0-9a-f]{32}\.md|https://www\.notion\.so/\S*?[0-9a-f]{32}(?:\?pvs=\d+)?)\)")
 
 
 class DatabaseRow(NamedTuple):
@@ -28,7 +28,7 @@ class DatabaseRow(NamedTuple):
     properties: dict[str, Any]
 
 
-def id_of(file: Path) -> str | None:
+def id_of(file: PurePath) -> str | None:
     """The id at the end of a file's name, or `None` if Notion did not name the file."""
     found = _ID.search(file.stem)
     return found[1] if found else None
