@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from langgraph_memory.errors import UsageError
+from langgraph_memory.models.messages import role_named
 from langgraph_memory.transfer.entries import Entry
 from langgraph_memory.transfer.history import ATTACHMENTS, Conversation, HistoryFormat, Message, Shape, Time
 
@@ -69,6 +70,8 @@ class Claude(HistoryFormat):
             self.skipped[ATTACHMENTS] += max(len(message.attachments), len(message.files))
             # Where there are blocks, the `text` field joins them all, with the reasoning and notes about tools.
             text = self.spoken_text(message.content or message.text)
+            if not text and role_named(message.sender) == "user":
+                text = message.text  # The user's words may be in a block of a type that we do not know.
             yield Message(message_id, message.sender, text, message.created_at)
 
     def _kept_ids(self, by_id: dict[str, _Message], last: str) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 from pydantic import AliasChoices, Field
 
+from langgraph_memory.models.messages import role_named
 from langgraph_memory.storage.rows import stable_id
 from langgraph_memory.transfer.entries import Entry
 from langgraph_memory.transfer.history import (
@@ -133,11 +134,12 @@ class Letta(HistoryFormat):
 
     def _said_in(self, message: _Message, agent: _Agent) -> str | None:
         """What the other side got to read of a message, or `None` if that is nothing."""
-        if message.role == "user":
+        role = role_named(message.role)
+        if role == "user":
             return self._user_text(message)
-        if message.role == "assistant":
+        if role == "assistant":
             return self._reply_text(message, agent)
-        self.skipped[TOOL_USE if message.role in ("tool", "function", "approval") else SYSTEM] += 1
+        self.skipped[TOOL_USE if role == "tool" or message.role == "approval" else SYSTEM] += 1
         return None
 
     def _user_text(self, message: _Message) -> str | None:

@@ -11,7 +11,7 @@ from langgraph_memory.transfer.history import HistoryFormat, Shape
 
 
 class _Entity(Shape):
-    name: str
+    name: str = Field(min_length=1)
     type: str = Field("", alias="entityType")
     observations: tuple[str, ...] = ()
 
