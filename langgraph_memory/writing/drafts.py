@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import PurePosixPath
 from struct import pack
 from typing import Any
 
@@ -17,7 +18,7 @@ DERIVATION_VERSION = 2
 
 _PERSONAL_PASSAGES = 2
 """Only a text's first passages can say who the user is. Further on, a long text is more likely pasted than said."""
-_HEADING_KEYS = ("title", "topic", "tags", "task")
+_HEADING_KEYS = ("title", "aliases", "topic", "tags", "task")
 """The metadata whose words are indexed with every passage of a memory."""
 
 
@@ -48,11 +49,20 @@ def draft(row: Row, spans: Sequence[tuple[int, int]] | None = None) -> Draft:
 
 
 def _heading(metadata: dict[str, Any]) -> str:
-    labels: list[Any] = []
+    labels: list[Any] = [_name_of_file(metadata)]
     for key in _HEADING_KEYS:
         value = metadata.get(key)
         labels += value if isinstance(value, list) else [value]
     return " ".join(label for label in labels if isinstance(label, str))[:PASSAGE]
+
+
+def _name_of_file(metadata: dict[str, Any]) -> str | None:
+    """A note that was imported from Markdown is found by its file's name too, if its title is another."""
+    path = str(metadata.get("source_id", ""))
+    if not path.lower().endswith((".md", ".markdown")):
+        return None
+    name = PurePosixPath(path).stem
+    return None if name == metadata.get("title") else name
 
 
 @lru_cache(maxsize=256)
