@@ -6,7 +6,7 @@ Here a *column* is a name in the source, and a *field* is what we take it for, s
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime, time, timezone
+from datetime import datetime, timezone
 from functools import lru_cache
 from typing import Any
 
@@ -19,7 +19,7 @@ from langgraph_memory.storage.rows import stable_id
 from langgraph_memory.support.limits import MAX_ID, check_text, to_json
 from langgraph_memory.transfer import column_names, flat
 from langgraph_memory.transfer.column_names import normalise_name
-from langgraph_memory.transfer.dates import RANGE_ARROW, DateParser, stamp_of
+from langgraph_memory.transfer.dates import RANGE_ARROW, DateParser, is_bare_day, stamp_of
 from langgraph_memory.transfer.entries import (
     SOURCE_ID,
     Entry,
@@ -163,6 +163,7 @@ class ColumnMapper:
             metadata,
             kind=self._options.kind or (kind if kind in KINDS else "semantic"),
             created=stamps.get("created_at"),
+            utc_offset=self._dates.offset(fields["created_at"]) if "created_at" in stamps else None,
             updated=stamps.get("updated_at"),
             expires_at=stamps.get("expires_at"),
             author=check_text("The author", author, MAX_ID) if isinstance(author, str) else None,
@@ -201,6 +202,7 @@ class ColumnMapper:
             elif field in ("created_at", "updated_at") and field not in stamps and _has_value(value):
                 try:
                     stamps[field] = stamp_of(self._dates.read(value))
+                    fields[field] = value
                 except UsageError:  # Metadata is free in form, so a "timestamp" there may be a place in a video.
                     self._options.remark(f"Some values of {name!r} are no dates, or ambiguous. They were kept as text.")
 
@@ -353,8 +355,7 @@ def _metadata_from_fields(fields: Mapping[str, Any], columns: Mapping[str, str])
 
 def _date_as_metadata(written: Any, moment: datetime) -> str:
     """A day stays a day, and a time is given in UTC, so that filters can compare them as text."""
-    is_day = moment.time() == time() and not re.search("[:時]", str(written))
-    return moment.date().isoformat() if is_day else moment.astimezone(timezone.utc).isoformat()
+    return moment.date().isoformat() if is_bare_day(written, moment) else moment.astimezone(timezone.utc).isoformat()
 
 
 def _has_value(value: Any) -> bool:
