@@ -3,23 +3,26 @@
 Here a *column* is a name in the source, and a *field* is what we take it for, such as `text` or `created_at`.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from datetime import datetime, timezone
 from functools import lru_cache
 from typing import Any
-
-import orjson
 
 from langgraph_memory.errors import UsageError
 from langgraph_memory.models.messages import role_named, text_of
 from langgraph_memory.scopes import KINDS
 from langgraph_memory.storage.rows import stable_id
-from langgraph_memory.support.limits import MAX_ID, check_text, to_json
+from langgraph_memory.support.limits import MAX_ID, check_text
 from langgraph_memory.transfer import column_names, flat
+from langgraph_memory.transfer.cells import (
+    as_lines,
+    date_as_metadata,
+    has_value,
+    id_as_text,
+    number_as_text,
+    split_tags,
+)
 from langgraph_memory.transfer.column_names import normalise_name
-from langgraph_memory.transfer.dates import RANGE_ARROW, DateParser, is_bare_day, stamp_of
+from langgraph_memory.transfer.dates import RANGE_ARROW, DateParser, stamp_of
 from langgraph_memory.transfer.entries import (
     SOURCE_ID,
     Entry,
@@ -43,8 +46,6 @@ _LABEL_FIELDS = ("title", "topic", "project", "author")
 _DATE_FIELDS = ("created_at", "updated_at", "expires_at")
 _OWNER_FIELDS = ("tenant_id", "team_id", "user_id")
 _MESSAGE_FIELDS = ("namespace", "kind", "form", "thread_id", "role", "name", "pending")
-_TAG_SEPARATOR = re.compile(r"[,;|、，；\n]|\s+(?=#)")
-_SPELLINGS_OF_NULL = ("", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "-", "\\n")
 _TEMPLATE_MARKS = ("{{", "<%")
 _MAX_LISTED_COLUMNS = 30
 _MAX_LISTED_LENGTH = 40
@@ -110,7 +111,7 @@ class ColumnMapper:
             return
         entry = self.entry({**record, text_column: text}, default_id=default_id)
         (note,) = entry.rows
-        thread = _id_as_text(record.get(columns.get("conversation", "")) or self._default_thread)
+        thread = id_as_text(record.get(columns.get("conversation", "")) or self._default_thread)
         name = next((value for key, value in record.items() if normalise_name(key) in column_names.NAMES), None)
         for message in message_entries(Owner(), thread, note.key, role, note.text, name=name):
             (row,) = message.rows
@@ -145,8 +146,8 @@ class ColumnMapper:
 
         source_id = fields.get("id", default_id)
         key_type: KeyType
-        if _has_value(source_id):
-            source_id = _id_as_text(source_id)
+        if has_value(source_id):
+            source_id = id_as_text(source_id)
             key = key_of(source_id)
             key_type = "global" if is_uuid(source_id) else "local"
         else:
@@ -168,7 +169,7 @@ class ColumnMapper:
             expires_at=stamps.get("expires_at"),
             author=check_text("The author", author, MAX_ID) if isinstance(author, str) else None,
         )
-        ids = {field: _id_as_text(fields[field]) for field in _OWNER_FIELDS if field in fields}
+        ids = {field: id_as_text(fields[field]) for field in _OWNER_FIELDS if field in fields}
         return Entry(owner_of(**ids), [row], key_type, match_columns=self._match_columns(names))
 
     def _read_dates(
@@ -178,7 +179,7 @@ class ColumnMapper:
         stamps = {}
         for field in _DATE_FIELDS:
             written = fields.get(field)
-            if not _has_value(written) or str(written).startswith(_TEMPLATE_MARKS):
+            if not has_value(written) or str(written).startswith(_TEMPLATE_MARKS):
                 continue
             column = columns[field]
             try:
@@ -186,7 +187,7 @@ class ColumnMapper:
             except UsageError as error:
                 raise UsageError(f"{error} To keep {column!r} as text, give --column {field}=.") from error
             stamps[field] = stamp_of(moment)
-            metadata[column] = _date_as_metadata(written, moment)
+            metadata[column] = date_as_metadata(written, moment)
             if end := str(written).partition(RANGE_ARROW)[2].strip():
                 metadata[f"{column} end"] = end
         return stamps
@@ -199,7 +200,7 @@ class ColumnMapper:
                 fields[field] = value
             elif field == "author" and field in self._mapped:
                 metadata.setdefault(field, value)
-            elif field in ("created_at", "updated_at") and field not in stamps and _has_value(value):
+            elif field in ("created_at", "updated_at") and field not in stamps and has_value(value):
                 try:
                     stamps[field] = stamp_of(self._dates.read(value))
                     fields[field] = value
@@ -264,27 +265,6 @@ class ColumnMapper:
         )
 
 
-def as_lines(values: Mapping[str, Any]) -> list[str]:
-    """Write each value of a record as a line such as "Status: Done"."""
-    listed = {name: value if isinstance(value, list) else [value] for name, value in values.items()}
-    return [f"{name}: {', '.join(map(str, items))}" for name, items in listed.items() if items not in ([], [""])]
-
-
-def split_tags(value: Any) -> list[Any]:
-    """Read tags from a list, from a list written out as JSON or Python, or from text with separators."""
-    if isinstance(value, str):
-        text = value.strip()
-        if text.startswith("[") and text.endswith("]"):
-            with suppress(orjson.JSONDecodeError):
-                return split_tags(orjson.loads(text))
-            tags = [tag.strip(" '\"") for tag in text[1:-1].split(",")]
-        else:
-            tags = [tag.strip().removeprefix("#") for tag in _TAG_SEPARATOR.split(text)]
-    else:
-        tags = value if isinstance(value, list) else [value]
-    return [tag if isinstance(tag, (dict, list)) else str(tag).strip() for tag in tags if tag not in (None, "")]
-
-
 def _speaker_column(names: Sequence[str], sample: Sequence[Mapping[str, Any]]) -> str | None:
     """The column that makes a table a chat log: the assistant speaks in it, and its other values are roles too."""
     for name in names:
@@ -313,7 +293,7 @@ def _has_nested_objects(record: Mapping[str, Any]) -> bool:
 def _text_of_record(values: Mapping[str, Any], fields: Mapping[str, Any], columns: Mapping[str, str]) -> Any:
     """The value of a record's text column or, if it has none, its name with its other values."""
     if "text" in fields or not ("title" in fields and _is_named(columns)):
-        return _number_as_text(fields.get("text", ""))
+        return number_as_text(fields.get("text", ""))
     left_out = [columns.get(field) for field in ("title", "id", "kind", "metadata", *_OWNER_FIELDS)]
     # A running number is left out too, or else inserting a row would change the text of those below it.
     others = {
@@ -351,24 +331,3 @@ def _metadata_from_fields(fields: Mapping[str, Any], columns: Mapping[str, str])
     if "kind" in fields and fields["kind"] not in KINDS:
         metadata[columns["kind"]] = fields["kind"]
     return metadata
-
-
-def _date_as_metadata(written: Any, moment: datetime) -> str:
-    """A day stays a day, and a time is given in UTC, so that filters can compare them as text."""
-    return moment.date().isoformat() if is_bare_day(written, moment) else moment.astimezone(timezone.utc).isoformat()
-
-
-def _has_value(value: Any) -> bool:
-    return value is not None and str(value).strip().lower() not in _SPELLINGS_OF_NULL
-
-
-def _id_as_text(value: Any) -> str:
-    if isinstance(value, (dict, list)):  # MongoDB wraps an id in an object.
-        return to_json("The id", {"id": value})
-    if isinstance(value, float) and value.is_integer():  # A spreadsheet or pandas may have turned 7 into 7.0.
-        return str(int(value))
-    return str(value).strip()
-
-
-def _number_as_text(value: Any) -> Any:
-    return str(value) if type(value) in (int, float) else value

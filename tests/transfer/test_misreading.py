@@ -19,6 +19,7 @@ SHAPES = {
     "beside an empty twin": lambda text, ids: {"text": text, "user_id": None, "created_at": None, **ids},
     "mem0": lambda text, ids: {"id": text, "memory": text, "hash": "", **ids},
     "cosmos": lambda text, ids: {"id": text, "threadId": text, "type": "fact", "content": text, **ids},
+    "openai-messages": lambda text, ids: {"messages": [{"role": "user", "content": text}], **ids},
     "discovery-engine": lambda text, ids: {"id": text, "structData": {"text": text, **ids}},
 }
 LOG = [("user", "I keep bees."), ("system", "Be brief."), ("assistant", "You own a farm."), ("user", "No.")]
@@ -130,7 +131,7 @@ def test_a_second_list_is_mentioned(memory, user, save):
 @pytest.mark.parametrize("speaker", ["role", "Sender", "author"])
 def test_a_chat_log_keeps_its_speakers(memory, user, save, database, speaker):
     """What an assistant claimed does not become a note. Every kind of table is read so, and again adds nothing."""
-    rows = [(role, text, "s") for role, text in LOG]
+    rows = [(*message, session) for message, session in zip(LOG, "ssst", strict=True)]
     header = (speaker, "text", "sessionId")
     sources = [
         save("a.csv", "\n".join(map(",".join, [header, *rows]))),
@@ -140,8 +141,9 @@ def test_a_chat_log_keeps_its_speakers(memory, user, save, database, speaker):
     for source in sources:
         owner = memory.for_user(source.name)
         assert memory.import_from(source, owner).problems == []
-        kept = {(record.role, record.text, record.thread_id, record.form) for record in owner.list()}
-        assert kept == {(*row, "turn") for row in rows if row[0] != "system"}
+        said = {(record.role, record.text): record.thread_id for record in owner.list() if record.form == "turn"}
+        first, second, third = (said.pop(message) for message in LOG if message[0] != "system")
+        assert (first == second != third, said) == (True, {})
         assert memory.import_from(source, owner).unchanged == 3
 
 

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, TextIO
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.support.limits import MAX_JSON
 from langgraph_memory.transfer import flat
+from langgraph_memory.transfer.cells import split_tags
 from langgraph_memory.transfer.column_names import normalise_name
-from langgraph_memory.transfer.columns import SAMPLE_ROWS, ColumnMapper, split_tags
+from langgraph_memory.transfer.columns import SAMPLE_ROWS, ColumnMapper
 from langgraph_memory.transfer.entries import Entry, Located, Stream, UnreadableSourceError, convert
 from langgraph_memory.transfer.files import create_text, open_text
 from langgraph_memory.transfer.formats import notion

@@ -14,8 +14,9 @@ from langgraph_memory.storage.rows import Row, stable_id
 from langgraph_memory.support.limits import MAX_JSON, check_size
 from langgraph_memory.transfer import flat
 from langgraph_memory.transfer.archives import member_names, unpacked_notes
+from langgraph_memory.transfer.cells import as_lines, split_tags
 from langgraph_memory.transfer.column_names import is_usual
-from langgraph_memory.transfer.columns import ColumnMapper, as_lines, split_tags
+from langgraph_memory.transfer.columns import ColumnMapper
 from langgraph_memory.transfer.dates import DateParser
 from langgraph_memory.transfer.entries import Entry, Located, Stream, UnreadableSourceError, convert, non_empty
 from langgraph_memory.transfer.files import check_text_file, create_text, open_text

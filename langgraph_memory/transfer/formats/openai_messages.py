@@ -4,23 +4,22 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, model_validator
 
 from langgraph_memory.errors import UsageError
 from langgraph_memory.models.messages import role_named
 from langgraph_memory.storage.rows import stable_id
-from langgraph_memory.transfer.entries import Entry, Owner, owner_of
+from langgraph_memory.transfer.entries import Entry, Owner, named_owner, with_snake_keys
 from langgraph_memory.transfer.flat import is_exported
 from langgraph_memory.transfer.formats import cosmos, native
 from langgraph_memory.transfer.history import TOOL_USE, Conversation, HistoryFormat, Message, Shape, Time
 from langgraph_memory.transfer.options import Options
 
 # The format has no fields for these, so they are read under the names that logs usually give them.
-_TIME = AliasChoices("created_at", "createdAt", "timestamp", "created", "create_time", "date", "time")
-_THREAD = AliasChoices("conversation_id", "conversationId", "thread_id", "session_id", "sessionId", "chat_id")
+_TIME = AliasChoices("created_at", "timestamp", "created", "create_time", "date", "time")
+_THREAD = AliasChoices("conversation_id", "thread_id", "session_id", "chat_id")
 _ROLE_KEYS = ("role", "sender", "speaker", "from")
 _CONTENT_KEYS = ("content", "text", "message", "value")
-_USER_KEYS = ("user_id", "userId", "user")
 _COSMOS_KEYS = {"id", "_ts", "threadId", "turn_index"}
 _OPENING_MESSAGES = 2
 
@@ -30,6 +29,11 @@ class _Record(Shape):
     at: Time = Field(None, validation_alias=_TIME)
     thread: str = Field("", validation_alias=_THREAD)
     title: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_spelling(cls, fields: Any) -> Any:
+        return with_snake_keys("A record", fields) if isinstance(fields, dict) else fields
 
 
 class _Message(_Record):
@@ -64,7 +68,7 @@ class OpenAIMessages(HistoryFormat):
 
     def entries(self, record: dict[str, Any]) -> Iterator[Entry]:
         fields = _with_metadata(record)
-        owner = self._owner(fields)
+        owner = named_owner(record, self.options.columns)
         if "messages" in record:
             chat = _Conversation.of(fields)
             conversation = Conversation(
@@ -95,12 +99,6 @@ class OpenAIMessages(HistoryFormat):
         spoken = [message for message in chat.messages if role_named(message.role) != "system"]
         opening = stable_id(*((message.at, message.content) for message in spoken[:_OPENING_MESSAGES]))
         return f"{opening}/{_count(self._occurrences, (owner, opening))}"
-
-    def _owner(self, fields: dict[str, Any]) -> Owner:
-        mapped_key = self.options.columns.get("user_id")
-        keys = _USER_KEYS if mapped_key is None else [mapped_key]
-        user_id = next((fields[key] for key in keys if fields.get(key) not in (None, "")), None)
-        return owner_of(user_id=user_id, tenant_id=fields.get("tenant_id"))
 
 
 def _is_message(value: Any) -> bool:
