@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from langgraph_memory.errors import ModelError
 from langgraph_memory.records import Failure
 from langgraph_memory.storage import leases
-from langgraph_memory.storage.jobs import DELAYS, POLL_SECONDS, Job, JobKind, awaited, describe
+from langgraph_memory.storage.jobs import BACKLOG, DELAYS, POLL_SECONDS, Job, JobKind, awaited, describe
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.support import clock, forks
 
@@ -111,6 +111,7 @@ class Worker(forks.ForkAware):
         self._background_kinds: Collection[JobKind] = ()
         self._background_allowed: Callable[[], bool] = lambda: True
         self._threads: dict[JobKind, _JobThread] = {}
+        self._runs_backlog = True
         self._stopping = False
         forks.watch(self)
 
@@ -175,8 +176,8 @@ class Worker(forks.ForkAware):
     ) -> str | None:
         """Wait for the jobs of one kind. Returns `None` once they are done, or else the reason for giving up."""
         # A process that waits for its own spaces is ending, and another one's import must not hold it up.
-        with_backlog = space_ids is None or self._jobs.has_queued_backlog
-        which = awaited(kind, clock.now(), space_ids, with_backlog=with_backlog)
+        self._runs_backlog = space_ids is None or self._jobs.has_queued_backlog
+        which = awaited(kind, clock.now(), space_ids, with_backlog=self._runs_backlog)
         backlog = self._jobs.backlog(which)
         if not backlog.size:
             return None
@@ -270,6 +271,9 @@ class Worker(forks.ForkAware):
             thread.holder = holder
             job = self._jobs.claim(thread.kind, holder)
             if job is None:  # Another worker claimed it first.
+                return _SHORT_PAUSE_SECONDS
+            if job.key == BACKLOG and not self._runs_backlog:
+                self._jobs.finish(job, more=True)  # This puts it back, behind the other jobs that are due.
                 return _SHORT_PAUSE_SECONDS
             try:
                 more = handler.run(job)
