@@ -29,7 +29,7 @@ from langgraph_memory.prompt.recall import Recaller, Source
 from langgraph_memory.prompt.references import BlockRenderer
 from langgraph_memory.prompt.thinking import note_handed_out
 from langgraph_memory.records import AuditEntry, Status
-from langgraph_memory.scopes import Kind, Reach, Scope, check_id, check_team_ids
+from langgraph_memory.scopes import Kind, Reach, Scope, check_id, check_kind, check_team_ids
 from langgraph_memory.settings import Settings, load_settings
 from langgraph_memory.storage import maintenance
 from langgraph_memory.storage.checkpoints import open_checkpoints
@@ -39,7 +39,7 @@ from langgraph_memory.storage.status import read_audit, read_scopes, read_status
 from langgraph_memory.store import ChromaStore
 from langgraph_memory.support.twins import twin
 from langgraph_memory.support.zones import check_timezone
-from langgraph_memory.transfer.options import DateOrder
+from langgraph_memory.transfer.options import DateOrder, Options
 from langgraph_memory.transfer.report import ImportReport
 from langgraph_memory.transfer.transfers import Transfers
 from langgraph_memory.wiring import Closeable, open_store, store_folder
@@ -151,7 +151,9 @@ class Memory(Closeable):
             zones=parts.zones,
             lifetime=lifetime,
         )
-        self._transfers = Transfers(ledger, parts.writer, folder=self.path, agent_search=loaded.agent_search)
+        self._transfers = Transfers(
+            ledger, parts.writer, parts.vectorizer, mask=mask, folder=self.path, agent_search=loaded.agent_search
+        )
         self._get_model = get_model
         self._is_consolidating = extractor is not None
         self._turns = turns
@@ -389,10 +391,11 @@ class Memory(Closeable):
     ) -> ImportReport:
         """Bring records in as they are. Importing again updates what changed, and never revives what was forgotten.
 
-        They are found by keywords at once, and embedded afterwards: `flush()` waits for that.
+        They are found by keywords at once, and embedded afterwards: `flush()` waits for that. Secrets in conversations
+        are masked.
 
         Args:
-            source: A file, a folder of Markdown, a LangGraph store or a checkpointer.
+            source: A file, a chat export, a folder of Markdown, a LangGraph store or a checkpointer.
             into: Gets the records that name no owner, or all of them if they share one owner. Others keep their owner.
             format: Needed only where the file does not show it.
             replace: Also end the memories that this source brought before and no longer has. Their history stays.
@@ -411,17 +414,15 @@ class Memory(Closeable):
             threads: The threads to read of a checkpointer. The default is all.
             progress: Called after each batch with the report so far.
         """
-        return self._transfers.import_from(
-            source,
-            None if into is None else _scope_of(into),
+        options = Options(
             format=format,
             dry_run=dry_run,
             replace=replace,
-            users=users,
+            users=users or {},
             keep_users=keep_users,
             source_name=source_name,
-            kind=kind,
-            columns=columns,
+            kind=None if kind is None else check_kind(kind),
+            columns=columns or {},
             table=table,
             query=query,
             encoding=encoding,
@@ -430,8 +431,8 @@ class Memory(Closeable):
             history=history,
             namespace=namespace,
             threads=threads,
-            progress=progress,
         )
+        return self._transfers.import_from(source, None if into is None else _scope_of(into), options, progress)
 
     def export(
         self, handle: Handle, target: str | os.PathLike[str], *, format: str | None = None, structured: bool = False

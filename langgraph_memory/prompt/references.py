@@ -22,6 +22,8 @@ from langgraph_memory.support import clock
 EXTERNAL = 0
 """The `space_id` of a row that another service found. It is not in the ledger, so its reference holds its text."""
 _CACHED_BLOCKS = 4096
+_ENDINGS = ((), (int,), (int, bool))
+"""The types of the fields that a reference may leave out."""
 
 
 class Reference(NamedTuple):

@@ -84,8 +84,8 @@ _PASSAGE_COLUMNS = np.dtype(
 class Pool:
     """The rows that one search ranks: a whole space, or the candidates for one query.
 
-    A pool's rows never change, so threads can share it. Every row has at least one passage, and the passages stand in the
-    order of their rows.
+    A pool's rows never change, so threads can share it. Every row has at least one passage, and the passages stand in
+    the order of their rows.
     """
 
     def __init__(

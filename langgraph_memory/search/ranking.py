@@ -171,7 +171,7 @@ class Ranking:
         if not older:
             return {}
         others = (lasting > _LASTING).nonzero()[0]
-        said_at, speaker, thread = (self.column(name) for name in ("valid_from", "name", "thread"))
+        said_at, speaker = self.column("valid_from"), self.column("name")
         may_follow = (said_at[others] > said_at[older][:, None]) & (speaker[others] == speaker[older][:, None])
         if self.has_subjects:
             subjects = self.lasting_subjects()
@@ -280,7 +280,7 @@ class Ranking:
     def link_seeds(self) -> list[tuple[Row, float]]:
         """The best rows, whose links the search follows, each with its *lead*.
 
-        A row's lead is its rank minus the weight of "note", the rank that a note gets without matching the query at all.
+        A row's lead is its rank minus the weight of "note", which a note gets without matching the query at all.
         """
         best = self.top(_LINK_SEEDS)
         leads = (self.ranks[best] - self.weights["note"]).tolist()

@@ -18,7 +18,7 @@ from langgraph_memory.search.examples import ExampleVectors
 from langgraph_memory.search.pacing import Pacer, is_bulk
 from langgraph_memory.storage import vectors as stored
 from langgraph_memory.storage.candidates import messages_before
-from langgraph_memory.storage.jobs import Job
+from langgraph_memory.storage.jobs import BACKLOG, Job
 from langgraph_memory.storage.ledger import Ledger, Transaction
 from langgraph_memory.storage.rows import Draft, Row, Vectors, pack_vector, title_of, unpack_vectors
 from langgraph_memory.storage.vectors import RowPassage, VectorSpace
@@ -28,6 +28,8 @@ from langgraph_memory.support import forks
 logger = logging.getLogger(__name__)
 
 _PASSAGES_PER_JOB = 100
+_LOCAL_BACKLOG_PASSAGES_PER_JOB = 24
+"""The local model needs about a second for this many, which is the most that a new memory or an exit has to wait."""
 _RECHECK_SECONDS = 1.0
 """How long the choice of embedder is trusted. Another process may reindex the store at any time."""
 _SLOW_FAILURE_SECONDS = 2.0
@@ -180,6 +182,12 @@ class Vectorizer(forks.ForkAware):
         vector_space, embedder = self._current()
         return (vector_space.embedder or embedder.name) if embedder else None
 
+    def hosted_embedder(self) -> str | None:
+        """The name of the embedder that the store's texts are sent to, or `None` if that is a local model of ours."""
+        vector_space, embedder = self._current()
+        name = embedder.name if embedder else vector_space.embedder
+        return None if name.startswith("local:") else name
+
     def documents(self, texts: Sequence[str]) -> Vectors:
         """Embed texts that are not going to be stored."""
         return self._embed(lambda embedder: embedder.documents(texts))[0]
@@ -252,15 +260,17 @@ class Vectorizer(forks.ForkAware):
 
     def run(self, job: Job) -> bool:
         """The `embed` job: embed a batch of a space's waiting passages, or the one passage that its key names."""
-        if job.key:
+        is_backlog = job.key == BACKLOG
+        if job.key and not is_backlog:
             if passages := stored.passage_if_unembedded(self._ledger, int(job.key)):
                 self._embed_and_store(passages)
             return False
         # The calibration sentences go first, as a long backlog would leave no quota for them.
         with suppress(ModelError):
             self._examples.embed_waiting()
-        limit = min(_PASSAGES_PER_JOB, self._pacer.batch_size())
-        passages = stored.unembedded_passages(self._ledger, job.space_id, limit)
+        limit = _LOCAL_BACKLOG_PASSAGES_PER_JOB if is_backlog and not self.hosted_embedder() else _PASSAGES_PER_JOB
+        limit = min(limit, self._pacer.batch_size())
+        passages = stored.unembedded_passages(self._ledger, job.space_id, limit, with_backlog=is_backlog)
         if passages:
             isolate(passages, self._embed_and_store, self._set_aside)
         return len(passages) == limit

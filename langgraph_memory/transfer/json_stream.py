@@ -6,24 +6,16 @@ at a raw tab or line break in a string and at a trailing comma, all of which are
 
 import json
 import re
-from collections.abc import Collection, Iterator
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any, TextIO
 
 from langgraph_memory.transfer.entries import Located, Stream
-from langgraph_memory.transfer.files import open_text
+from langgraph_memory.transfer.files import File, open_text
 from langgraph_memory.transfer.options import Options
+from langgraph_memory.transfer.pages import Pages, is_empty_page, with_inherited
 from langgraph_memory.transfer.report import Problem
-
-# A page is an object that only wraps a list of records, such as {"results": [...], "next": null}.
-_USUAL_LIST_KEYS = (
-    *("results", "memories", "retrievedMemories", "retrieved_memories", "documents", "Documents"),
-    *("notes", "items", "data", "records", "rows", "entries", "value"),
-)
-_PAGE_KEYS = {"nextPageToken", "next_page_token", "relations", "count", "total", "next", "previous", "_rid", "_count"}
-_RECORD_KEYS = {"id", "text", "content", "body"}
 
 _CHUNK_CHARACTERS = 2**20
 _MAX_RECORD_CHARACTERS = 2**26
@@ -32,73 +24,88 @@ _DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)  # pand
 _STRAY_MARKS = "\ufeff\x1a\x1e"  # These are the byte-order mark, DOS's end of file and the record separator.
 _BLANKS = re.compile(rf"[\s{_STRAY_MARKS}]*")
 _START_OF_RECORD_LIST = re.compile(r"\[\s*[{\]]")
+_FENCES = ("```", "~~~")
+_COMMENT_MARKS = ("//", "/*", "#")
+_TOO_LONG = f"A record is longer than {_MAX_RECORD_CHARACTERS:,} characters"
 
 
-def read_records(path: Path, options: Options) -> Stream[dict[str, Any]]:
+def read_records(path: File, options: Options) -> Stream[dict[str, Any]]:
     """Yield the objects of a file. In JSON Lines a broken line costs one record; elsewhere it ends the reading."""
-    list_keys = [options.table] if options.table else _USUAL_LIST_KEYS
+    pages = Pages(options)
     with open_text(path, options.encoding) as file:
         is_json_lines = _is_json_lines(file, path)
         file.seek(0)
-        records = _read_lines(file, list_keys) if is_json_lines else _Scanner(file, list_keys).records()
+        records = _read_lines(file, pages) if is_json_lines else _Scanner(file, pages).records()
         for record in records:
             if isinstance(record, Problem) or isinstance(record.value, dict):
                 yield record
             else:
                 yield Problem(record.where, f"A record must be a JSON object, not {type(record.value).__name__}.")
+    yield from pages.problems(path.name)
 
 
-def first_records(path: Path, options: Options, count: int) -> list[dict[str, Any]]:
+def first_records(path: File, options: Options, count: int) -> list[dict[str, Any]]:
     """The readable ones among the first records of a file."""
     with closing(read_records(path, options)) as records:
         return [record.value for record in islice(records, count) if isinstance(record, Located)]
 
 
-def _is_json_lines(file: TextIO, path: Path) -> bool:
+def starts_like_json(path: File, options: Options) -> bool:
+    """Whether a file of any name is JSON, or is meant to be and has a code fence or comments before it."""
+    with open_text(path, options.encoding) as file:
+        lines = (line.strip() for line in file.read(_LOOKAHEAD_CHARACTERS).splitlines())
+        content = next((line for line in lines if line and not line.startswith((*_FENCES, "//", "/*"))), "")
+    return content.startswith(("{", "["))
+
+
+def _describe(error: Exception, text: str, position: int) -> str:
+    """Say why a text is not JSON. `position` is where reading stood, for an error that does not have its own."""
+    if isinstance(error, _TooLongError):
+        return _TOO_LONG
+    position = getattr(error, "pos", position)
+    rest = text[position : position + _LOOKAHEAD_CHARACTERS].lstrip()
+    if rest.startswith(_FENCES):
+        return "This is a Markdown code fence, which is not JSON. Remove it"
+    if rest.startswith(_COMMENT_MARKS):
+        return "This is a comment, which JSON does not allow. Remove it"
+    return f"This is not valid JSON: {getattr(error, 'msg', error)}"
+
+
+class _TooLongError(ValueError):
+    """A record does not end within the length that may be held in RAM."""
+
+
+def _is_json_lines(file: TextIO, path: File) -> bool:
     lines = [line.strip() for line in file.read(_CHUNK_CHARACTERS).split("\n") if line.strip()]
     if len(lines) < 2 or lines[0] == "{" or lines[0].startswith("["):
         return False
     starts_with_whole_objects = all(line.startswith("{") and line.endswith("}") for line in lines[:2])
-    return starts_with_whole_objects or path.suffix.lower() in (".jsonl", ".ndjson")
+    return starts_with_whole_objects or path.name.lower().endswith((".jsonl", ".ndjson"))
 
 
-def _read_lines(file: TextIO, list_keys: Collection[str]) -> Stream[Any]:
-    for number, line in enumerate(file, 1):
+def _read_lines(file: TextIO, pages: Pages) -> Stream[Any]:
+    for number, line in enumerate(iter(lambda: file.readline(_MAX_RECORD_CHARACTERS), ""), 1):
+        if len(line) == _MAX_RECORD_CHARACTERS:
+            yield Problem(f"line {number}", f"{_TOO_LONG}. Nothing after it was read.")
+            return
         text = line.strip().strip(_STRAY_MARKS).removesuffix(",")
         if not text:
             continue
         try:
             value = _DECODER.decode(text)
         except (ValueError, RecursionError) as error:
-            yield Problem(f"line {number}", f"This is not valid JSON: {getattr(error, 'msg', error)}.")
+            yield Problem(f"line {number}", f"{_describe(error, text, 0)}.")
             continue
-        for record in _records_in(value, list_keys):
+        for record in pages.records_in(value):
             yield Located(f"line {number}", record)
-
-
-def _may_be_page(keys: Collection[str]) -> bool:
-    """An object that has an id or a text is a record itself, even if it also holds a list."""
-    return _RECORD_KEYS.isdisjoint(keys)
-
-
-def _records_in(value: Any, list_keys: Collection[str]) -> list[Any]:
-    """The records of a list or a page, or else the value itself as the only record."""
-    if isinstance(value, list):
-        return value
-    if isinstance(value, dict) and _may_be_page(value):
-        for key in list_keys:
-            listed = value.get(key)
-            if isinstance(listed, list) and (not listed or isinstance(listed[0], dict)):
-                return listed
-    return [value]
 
 
 class _Scanner:
     """Steps through the outer brackets of a document, and leaves each record to the standard decoder."""
 
-    def __init__(self, file: TextIO, list_keys: Collection[str]) -> None:
+    def __init__(self, file: TextIO, pages: Pages) -> None:
         self._file = file
-        self._list_keys = list_keys
+        self._pages = pages
         self._buffer = ""
         self._position = 0
         self._line = 1
@@ -112,35 +119,51 @@ class _Scanner:
                 elif character == "{":
                     yield from self._read_object()
                 else:
-                    yield self._read_record()
+                    yield self._read_quoted_record()
         except (ValueError, RecursionError) as error:
             line = self._line + self._buffer.count("\n", self._position, getattr(error, "pos", 0))
-            cause = getattr(error, "msg", error)
-            yield Problem(f"line {line}", f"This is not valid JSON: {cause}. Nothing after it was read.")
+            cause = _describe(error, self._buffer, self._position)
+            yield Problem(f"line {line}", f"{cause}. Nothing after it was read.")
 
     def _read_array(self) -> Iterator[Located[Any]]:
         """Read a top-level array, whose members are records or pages."""
         for _ in self._members("]"):
             line = self._line
-            for record in _records_in(self._read_value(), self._list_keys):
+            for record in self._pages.records_in(self._read_value()):
                 yield self._numbered(record, line)
 
-    def _read_object(self) -> Iterator[Located[Any]]:
+    def _read_object(self) -> Stream[Any]:
         """Read a top-level object, which is one record or a page. A page's list is streamed, as it may be huge."""
         line = self._line
-        has_record_list = False
+        ahead = self._object_ahead()
+        inherited: dict[str, Any] | None = None
+        first_record = self._record_count
         fields: dict[str, Any] = {}
         for _ in self._members("}"):
             key = self._read_key()
-            if key in self._list_keys and _may_be_page(fields) and self._is_at_record_list():
-                has_record_list = True
+            if self._pages.holds_records(key, ahead or fields) and self._is_at_record_list():
+                inherited = self._pages.inherited(ahead or fields)
                 for _ in self._members("]"):
-                    yield self._read_record()
+                    record = self._read_record()
+                    yield Located(record.where, with_inherited(record.value, inherited))
             else:
                 fields[key] = self._read_value()
-        is_page = has_record_list and _may_be_page(fields)
-        if not is_page and fields.keys() - _PAGE_KEYS:
+        if inherited is None and not is_empty_page(fields):
             yield self._numbered(fields, line)
+            return
+        self._pages.end_page(fields, self._record_count - first_record)
+        if late := self._pages.inherited(fields).keys() - (inherited or {}).keys():
+            cause = f"Its {min(late)!r} stands after a long list, and was not applied to it. Move it before the list."
+            yield Problem(f"line {line}", cause)
+
+    def _object_ahead(self) -> dict[str, Any]:
+        """The whole object at the position, unless it is long. A page may name its owner after its records."""
+        if len(self._buffer) - self._position < _CHUNK_CHARACTERS // 2:
+            self._read_more()
+        try:
+            return dict(_DECODER.raw_decode(self._buffer, self._position)[0])
+        except json.JSONDecodeError:
+            return {}
 
     def _is_at_record_list(self) -> bool:
         return _START_OF_RECORD_LIST.match(self._buffer, self._position) is not None
@@ -148,6 +171,14 @@ class _Scanner:
     def _read_record(self) -> Located[Any]:
         line = self._line
         return self._numbered(self._read_value(), line)
+
+    def _read_quoted_record(self) -> Located[Any]:
+        """Read a top-level value with no brackets. Letta's server has written a whole file as one JSON string."""
+        record = self._read_record()
+        if isinstance(record.value, str):
+            with suppress(ValueError):
+                record.value = _DECODER.decode(record.value)
+        return record
 
     def _numbered(self, record: Any, line: int) -> Located[Any]:
         self._record_count += 1
@@ -180,9 +211,12 @@ class _Scanner:
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._buffer, self._position)
-            except json.JSONDecodeError:
-                # The value may only be cut off by the end of the buffer.
-                if len(self._buffer) > _MAX_RECORD_CHARACTERS or not self._read_more():
+            except json.JSONDecodeError as error:
+                is_near_end = len(self._buffer) - error.pos < _LOOKAHEAD_CHARACTERS
+                may_be_cut_off = is_near_end or error.msg.startswith("Unterminated string")
+                if may_be_cut_off and len(self._buffer) - self._position >= _MAX_RECORD_CHARACTERS:
+                    raise _TooLongError from None
+                if not (may_be_cut_off and self._read_more()):
                     raise
             else:
                 self._advance_to(end)

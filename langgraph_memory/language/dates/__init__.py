@@ -32,7 +32,7 @@ def periods_told(folded: str, day_said: date) -> list[Period]:
 
 
 def stated_periods(value: object) -> list[Period]:
-    """Read a list of ISO days and ranges, such as `["2027-01-08", "2027-01-09/2027-01-11"]`. Anything else is skipped."""
+    """Read a list of ISO days and ranges, such as `["2027-01-08", "2027-01-09/2027-01-11"]`. The rest is skipped."""
     found = []
     for item in value if isinstance(value, list) else ():
         with suppress(ValueError, OverflowError):
