@@ -121,7 +121,7 @@ class Letta(HistoryFormat):
             return
         messages = agent.messages
         if all(message.created_at for message in messages):
-            messages = sorted(messages, key=lambda message: self.dates.stamp(message.created_at) or 0)
+            messages = tuple(sorted(messages, key=lambda message: self.dates.stamp(message.created_at) or 0))
         occurrences = Counter[str]()
         for message in messages:
             text = self._said_in(message, agent)
