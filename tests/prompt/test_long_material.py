@@ -73,7 +73,7 @@ def test_a_paste_stays_for_the_next_message(open_memory, agent):
     assert paste in chat.prompt
     chat.say("Thanks.")
     assert size(chat.model.prompts[-1]) < 2500
-    assert "<human>Call me Captain." in chat.prompt
+    assert "]\n\nCall me Captain.</>" in chat.prompt
     assert "Shortened from 41,600 characters" in chat.prompt
     assert not re.search(r"memory_fetch|stored as|\bid \w", chat.prompt)
 

@@ -100,7 +100,7 @@ def test_compaction(open_memory, summariser):
     assert max(map(size, chat.model.prompts)) < 1300
     assert len(state["messages"]) == 62
     assert ("They spoke of hives." in chat.prompt) == (summariser == "works")
-    assert "<human>The shed" not in chat.prompt
+    assert "]\n\nThe shed" not in chat.prompt
     chat.say("What is the shed's combination?")
     assert "4417" in chat.prompt
 
