@@ -3,8 +3,10 @@
 The peers need `pip install mem0ai fastembed spacy`. No system is given a chat model.
 """
 
+import json
 import os
 import pickle
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +14,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol
+from uuid import uuid4
 
 import numpy as np
 from conversations import Conversation
@@ -21,6 +24,7 @@ from platformdirs import user_cache_path
 from langgraph_memory import Memory
 from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.models.local import DEFAULT_EMBEDDER, LocalEmbeddings
+from langgraph_memory.testing import ScriptedChatModel
 
 Messages = list[dict[str, Any]]
 
@@ -59,9 +63,11 @@ class System(Protocol):
     """What the benchmarks ask of a memory system. `settle` waits for its background work."""
 
     def add(self, user: str, messages: Messages) -> None: ...
+    def hold(self, conversation: Conversation) -> None: ...
     def settle(self) -> None: ...
     def search(self, user: str, query: str) -> object: ...
     def context(self, user: str, query: str, budget: int) -> str: ...
+    def in_thread(self, person: Conversation, question: dict[str, Any], budget: int) -> str: ...
     def close(self) -> None: ...
 
 
@@ -69,7 +75,11 @@ class Ours:
     """This library, with no extractor."""
 
     def __init__(self, folder: Path, embeddings: Embeddings, **settings: Any) -> None:
-        self.memory = Memory(folder, embeddings=embeddings, consolidate=False, **settings)
+        self._model = ScriptedChatModel()
+        self.memory = Memory(folder, embeddings=embeddings, model=self._model, **{"consolidate": False, **settings})
+
+    def hold(self, conversation: Conversation) -> None:
+        self.add(conversation["id"], conversation["messages"])
 
     def add(self, user: str, messages: Messages) -> None:
         for thread, group in groupby(messages, lambda message: message["thread"]):
@@ -89,8 +99,42 @@ class Ours:
     def context(self, user: str, query: str, budget: int) -> str:
         return self.memory.for_user(user).context(query, budget=budget)
 
+    def in_thread(self, person: Conversation, question: dict[str, Any], budget: int) -> str:
+        """The block in the graph's prompt, after the question's earlier turns. The thread is not remembered."""
+        ids = {"user_id": person["id"], "thread_id": uuid4().hex, "timezone": person["timezone"], "remember": False}
+        turns = [(turn["role"], turn["text"]) for turn in question["before"]]
+        self.memory.graph().invoke({"messages": [*turns, ("user", question["question"])]}, {"configurable": ids})
+        block = re.search("<memories>.*</memories>", self._model.prompts[-1][-1].text, re.DOTALL)
+        return block[0] if block else ""
+
     def close(self) -> None:
         self.memory.close()
+
+
+class OursWithFacts(Ours):
+    """This library with consolidation on. The extractor replays the conversation's own `facts` and `summaries`."""
+
+    def __init__(self, folder: Path, embeddings: Embeddings, **settings: Any) -> None:
+        extractor = ScriptedChatModel(replies=self._replay)
+        super().__init__(folder, embeddings, consolidate=True, extractor=extractor, **settings)
+
+    def hold(self, conversation: Conversation) -> None:
+        """The extractor reads only users' messages, so in a conversation among people all are stored as such."""
+        self._conversation = conversation
+        messages = [each | {"role": "user"} if each["name"] else each for each in conversation["messages"]]
+        self.add(conversation["id"], messages)
+        self.settle()
+
+    def _replay(self, prompt: list[Any]) -> str:
+        conversation = self._conversation
+        originals = {message["text"]: message for message in conversation["messages"]}
+        ops, summary = [], None
+        for sent in json.loads(prompt[-1].text)["messages"]:
+            if original := originals.get(sent["text"]):
+                facts = [fact for fact in conversation["facts"] if fact["sources"][0] == original["id"]]
+                ops += [{"op": "add", "kind": "factual", **fact, "sources": [sent["id"]]} for fact in facts]
+                summary = conversation.get("summaries", {}).get(original["thread"])
+        return json.dumps({"ops": ops, "summary": summary})
 
 
 class Peer:
@@ -119,6 +163,12 @@ class Peer:
             if count_tokens(longer) <= budget:
                 block = longer
         return block
+
+    def in_thread(self, person: Conversation, question: dict[str, Any], budget: int) -> str:
+        return self.context(person["id"], question["question"], budget)
+
+    def hold(self, conversation: Conversation) -> None:
+        self.add(conversation["id"], conversation["messages"])
 
     def settle(self) -> None:
         pass
@@ -184,8 +234,9 @@ class Mem0(Peer):
         self._memory.vector_store.client.close()
 
 
-SYSTEMS: dict[str, Callable[[Path, Embeddings], System]] = {
+SYSTEMS: dict[str, Callable[..., System]] = {
     "ours": Ours,
+    "ours-facts": OursWithFacts,
     "ours-ram-off": partial(Ours, ram_mb=0),
     "ours-reranked": partial(Ours, reranker="local"),
     "InMemoryStore": InMemory,
@@ -194,13 +245,13 @@ SYSTEMS: dict[str, Callable[[Path, Embeddings], System]] = {
 
 
 @contextmanager
-def holding(name: str, embeddings: Embeddings, *conversations: Conversation) -> Iterator[Any]:
+def holding(name: str, embeddings: Embeddings, *conversations: Conversation, **settings: Any) -> Iterator[Any]:
     """A new system in a temporary folder, with each conversation stored for the user of its id."""
     with tempfile.TemporaryDirectory() as folder:
-        system = SYSTEMS[name](Path(folder), embeddings)
+        system = SYSTEMS[name](Path(folder), embeddings, **settings)
         try:
             for conversation in conversations:
-                system.add(conversation["id"], conversation["messages"])
+                system.hold(conversation)
             system.settle()
             yield system
         finally:

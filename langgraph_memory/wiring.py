@@ -93,11 +93,12 @@ def open_store(
     threads = Threads(ledger)
     zones = UserZones(ledger, settings.timezone)
     vectorizer = Vectorizer(ledger, settings.embeddings, timeout=settings.embed_timeout, mask=mask)
+    classifiers = Classifiers(ledger, vectorizer)
     retriever = Retriever(
         ledger,
         index,
         vectorizer.try_query,
-        classifier=Classifiers(ledger, vectorizer).current,
+        classifier=classifiers.current,
         zones=zones,
         ram_bytes=settings.ram_mb * _BYTES_PER_MB,
         stop_words=settings.stop_words,

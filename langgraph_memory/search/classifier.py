@@ -118,6 +118,11 @@ def _trained() -> list[_Trained]:
     return found
 
 
+def trained_for(embedder: str | None) -> Classifier | None:
+    """The classifier that comes with the package for the embedder of this name, if there is one."""
+    return next((trained.classifier for trained in _trained() if trained.embedder == embedder), None)
+
+
 def _from_fields(fields: Sequence[Any]) -> Classifier:
     for_memories, for_queries, subjects, mean = (np.array(field, np.float32) for field in fields)
     return Classifier(for_memories, for_queries, int(subjects), mean)
@@ -152,11 +157,7 @@ class Classifiers:
 
     def current(self) -> Classifier | None:
         """`None` while the embedder cannot be reached, and for one that fails its calibration, as test doubles do."""
-        embedder = self._vectorizer.embedder_name()
-        for trained in _trained():
-            if trained.embedder == embedder:
-                return trained.classifier
-        return self._calibrated.get()
+        return trained_for(self._vectorizer.embedder_name()) or self._calibrated.get()
 
     def _fit(self, vectors: Vectors) -> Classifier | None:
         for _, fingerprint, classifier in _trained():

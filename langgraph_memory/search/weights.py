@@ -67,11 +67,12 @@ CHOSEN = {
 
 def weights_for(among_people: float, *, has_subjects: bool) -> dict[str, float]:
     """The weights for one search. `among_people` is the share of people's messages that follow another person's."""
-    return _blend(round(among_people, 1), has_subjects)
+    return blend(round(among_people, 1), has_subjects)
 
 
 @lru_cache
-def _blend(among_people: float, has_subjects: bool) -> dict[str, float]:
+def blend(among_people: float, has_subjects: bool) -> dict[str, float]:
+    """Add up each signal's numbers, as far as they apply."""
     fitted = {
         name: base + among_people * for_people + (0 if has_subjects else without_subjects)
         for name, (base, for_people, without_subjects) in FITTED.items()
