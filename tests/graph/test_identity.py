@@ -144,6 +144,7 @@ def test_studio_is_offered_every_id():
         *CLAIMS,
         "recall",
         "remember",
+        "timezone",
     }
     assert not schema.get("required")
 
