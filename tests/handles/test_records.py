@@ -205,7 +205,7 @@ def test_bad_input_names_its_cause_and_stores_nothing(user, call, error, cause):
 
 def test_every_method_has_an_async_twin(user):
     """The twin does the same."""
-    names = {name for name in vars(Handle) if not name.startswith("_")} - {"namespace"}
+    names = {name for name in vars(Handle) if not name.startswith("_")} - {"namespace", "timezone"}
     twins = {name for name in names if inspect.iscoroutinefunction(getattr(Handle, name))}
     assert twins == {f"a{name}" for name in names - twins}
     record = asyncio.run(user.aadd("Likes tea"))

@@ -143,6 +143,7 @@ def test_yesterday_is_the_users(open_memory, set_time, ram_mb):
     set_time("2026-05-11T20:00Z")
     for dish, at in [("soba", "2026-05-10T03:00Z"), ("udon", "2026-05-10T16:00Z"), ("rice", "2026-05-11T16:00Z")]:
         tell(memory.for_user("u"), f"I ate {dish}", at)
+    memory.flush()
     (best, *_) = memory.for_user("u", timezone=TOKYO).search("What did I eat yesterday?", explain=True)
     assert best.text == "I ate udon"
     assert best.why["date"] > 0
