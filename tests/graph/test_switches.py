@@ -133,7 +133,7 @@ def test_an_agent_that_manages_its_own_context(open_memory):
     system, *sent = chat.model.prompts[-1]
     assert system.content.startswith("Be brief.")
     assert "Tartu" in sent[0].content
-    assert [message.content.rpartition("</memories>\n\n")[2] for message in sent] == [m.content for m in messages[:-1]]
+    assert [message.content.rpartition("day]\n\n")[2] for message in sent] == [m.content for m in messages[:-1]]
 
 
 class Trace(BaseCallbackHandler):
