@@ -1,7 +1,8 @@
 """Model calls and input tokens that 100 turns cost in the background, beside mem0 and LangMem.
 
 The model only counts: it finds no facts, so no system's prompt grows by what it has stored. Ours is given a summary
-of full length. The peers need `pip install mem0ai fastembed spacy langmem`.
+of full length. The schema of the reply is not part of the prompt, and is counted in a line of its own, because only
+some providers charge for it. The peers need `pip install mem0ai fastembed spacy langmem`.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pydantic import Field
 from systems import CachedEmbeddings, holding
 
 from langgraph_memory import Memory
+from langgraph_memory.extraction.reply import reply_schema
 from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.testing import ScriptedChatModel
 
@@ -63,6 +65,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--set", default="locomo")
+    parser.add_argument("--without-mem0", action="store_true")
     options = parser.parse_args()
     texts = [message["text"] for message in load(options.data, [options.set])[options.set][0]["messages"]][: 2 * TURNS]
     turns = [
@@ -73,9 +76,14 @@ def main():
         runs = {
             "ours, a pause after each turn": ours(turns, embeddings, burst=1),
             "ours, five quick turns at a time": ours(turns, embeddings, burst=5),
-            "mem0": mem0(turns, embeddings),
             "LangMem, after each turn": langmem(turns, embeddings),
         }
+        if not options.without_mem0:
+            runs["mem0"] = mem0(turns, embeddings)
+    schema_tokens = count_tokens(json.dumps(reply_schema(None), separators=(",", ":")))
+    runs["the schema of our reply, a pause after each turn"] = [schema_tokens] * len(
+        runs["ours, a pause after each turn"]
+    )
     print_table(
         [f"{len(turns)} turns", "calls", "input tokens"], [[name, len(s), f"{sum(s):,}"] for name, s in runs.items()]
     )

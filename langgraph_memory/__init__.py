@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from langgraph_memory.graph.state import MemoryContext, MemoryState, StudioState
     from langgraph_memory.handle import Handle
     from langgraph_memory.memory import Memory
-    from langgraph_memory.records import Erasure, Event, Failure, Record, Status
+    from langgraph_memory.records import Change, Erasure, Event, Failure, Preview, Record, Status, Usage
     from langgraph_memory.scopes import Scope
     from langgraph_memory.settings import Settings
     from langgraph_memory.store import ChromaStore
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AccessError",
+    "Change",
     "ChromaStore",
     "EmbedderMismatchError",
     "Erasure",
@@ -48,6 +49,7 @@ __all__ = [
     "ModelError",
     "NotFoundError",
     "OperationError",
+    "Preview",
     "Problem",
     "Record",
     "Scope",
@@ -55,11 +57,13 @@ __all__ = [
     "Status",
     "StorageError",
     "StudioState",
+    "Usage",
     "UsageError",
 ]
 
 # These load on first use, so that the command's --help need not wait for LangGraph.
 _HOMES = {
+    "Change": "records",
     "ChromaStore": "store",
     "Erasure": "records",
     "Event": "records",
@@ -69,12 +73,14 @@ _HOMES = {
     "Memory": "memory",
     "MemoryContext": "graph.state",
     "MemoryState": "graph.state",
+    "Preview": "records",
     "Problem": "transfer.report",
     "Record": "records",
     "Scope": "scopes",
     "Settings": "settings",
     "Status": "records",
     "StudioState": "graph.state",
+    "Usage": "records",
 }
 
 if not TYPE_CHECKING:

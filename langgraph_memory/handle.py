@@ -12,6 +12,7 @@ import orjson
 
 from langgraph_memory.capture.turns import Recorder
 from langgraph_memory.errors import UsageError
+from langgraph_memory.extraction.profile import TypedProfile
 from langgraph_memory.forgetting.erasure import Eraser
 from langgraph_memory.prompt.recall import Recaller
 from langgraph_memory.records import FORMS, Erasure, Event, Form, Record
@@ -72,6 +73,7 @@ class Handle:
         editor: Editor,
         recorder: Recorder,
         eraser: Eraser,
+        typed_profile: TypedProfile | None,
         lifetime: object,
     ) -> None:
         self.scope: Scope = reach.scope
@@ -82,6 +84,7 @@ class Handle:
         self._editor = editor
         self._recorder = recorder
         self._eraser = eraser
+        self._typed_profile = typed_profile
         self._lifetime = lifetime  # Holding it keeps the store open for as long as this handle is in use.
 
     def __repr__(self) -> str:
@@ -197,6 +200,15 @@ class Handle:
         """The core facts and standing preferences, which open every new thread."""
         return _records(self._retriever.profile(self._reach))
 
+    def typed_profile(self) -> Any:
+        """The current instance of `profile_schema`, or `None` until something, and each required field, is known.
+
+        Each field is also a note in `profile()`, with its `sources`, its `history` and an id to `forget`.
+        """
+        if self._typed_profile is None:
+            raise UsageError("A typed profile needs a Pydantic class, as in Memory(profile_schema=Customer).")
+        return self._typed_profile.instance(self._typed_profile.notes(self._ledger, self.scope))
+
     def relations(self, *, limit: int | None = None) -> Records:
         """The current relations, for drawing. Their metadata has `subject`, `relation` and `object`."""
         return self.list(forms=["relation"], limit=limit)
@@ -260,6 +272,7 @@ class Handle:
     aupdate = twin(update)
     ahistory = twin(history)
     aprofile = twin(profile)
+    atyped_profile = twin(typed_profile)
     arelations = twin(relations)
     asummary = twin(summary)
     aplan = twin(plan)

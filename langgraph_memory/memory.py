@@ -12,6 +12,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
 from langgraph_memory.capture.turns import Recorder
 from langgraph_memory.errors import UsageError
+from langgraph_memory.extraction import preview
 from langgraph_memory.extraction.job import queue_backlog
 from langgraph_memory.forgetting.savers import SeenSavers
 from langgraph_memory.forgetting.transcripts import TranscriptFilter
@@ -28,7 +29,7 @@ from langgraph_memory.models.messages import recipient_of
 from langgraph_memory.prompt.recall import Recaller, Source
 from langgraph_memory.prompt.references import BlockRenderer
 from langgraph_memory.prompt.thinking import note_handed_out
-from langgraph_memory.records import AuditEntry, Status
+from langgraph_memory.records import AuditEntry, Preview, Status
 from langgraph_memory.scopes import Kind, Reach, Scope, check_id, check_team_ids
 from langgraph_memory.settings import Settings, load_settings
 from langgraph_memory.storage import maintenance
@@ -41,7 +42,7 @@ from langgraph_memory.support.twins import twin
 from langgraph_memory.transfer.options import DateOrder
 from langgraph_memory.transfer.report import ImportReport
 from langgraph_memory.transfer.transfers import Transfers
-from langgraph_memory.wiring import Closeable, open_store, store_folder
+from langgraph_memory.wiring import Closeable, open_store, scratch_store, store_folder
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
@@ -56,9 +57,9 @@ if TYPE_CHECKING:
 
 
 def _lazy_extractor(settings: Settings) -> Callable[[], BaseChatModel] | None:
-    """A function that makes the extractor on first use, or `None` if nothing is consolidated."""
+    """A function that makes the extractor on first use, or `None` if there is no model for it."""
     given = settings.extractor or without_tools(settings.model)
-    if not settings.consolidate or not (given or gemini_configured()):
+    if not (given or gemini_configured()):
         return None
     timeout, limit = settings.model_timeout, settings.context_limit
     return cache(lambda: cast("BaseChatModel", choose_chat(given, small=True, timeout=timeout, context_limit=limit)))
@@ -105,14 +106,15 @@ class Memory(Closeable):
         get_model = cache(
             lambda: choose_chat(loaded.model, timeout=loaded.model_timeout, context_limit=loaded.context_limit)
         )
-        extractor = _lazy_extractor(loaded)
+        extractor = _lazy_extractor(loaded) if loaded.consolidate else None
         postgres_url = loaded.postgres_url and loaded.postgres_url.get_secret_value()
         checkpoints = open_checkpoints(postgres_url or self.path / CHECKPOINT_FILE)
         seen_savers = SeenSavers()
         parts = open_store(loaded, checkpoints=checkpoints, extractor=extractor, seen_savers=seen_savers)
         ledger, threads, mask, lifetime = parts.ledger, parts.threads, parts.mask, parts.lifetime
 
-        recaller = Recaller(parts.retriever, loaded, mask, _agent_search(loaded, ledger))
+        field_notes = partial(parts.profile.notes, ledger) if parts.profile else None
+        recaller = Recaller(parts.retriever, loaded, mask, _agent_search(loaded, ledger), field_notes)
         recorder = Recorder(
             ledger, threads, parts.writer, mask=mask, retention=loaded.retention, extracting=extractor is not None
         )
@@ -139,6 +141,7 @@ class Memory(Closeable):
             editor=parts.editor,
             recorder=recorder,
             eraser=parts.eraser,
+            typed_profile=parts.profile,
             lifetime=lifetime,
         )
         self._transfers = Transfers(ledger, parts.writer, folder=self.path, agent_search=loaded.agent_search)
@@ -308,6 +311,31 @@ class Memory(Closeable):
             )
         return queue_backlog(self._ledger, scope)
 
+    def preview_consolidation(
+        self, scope: Scope | None = None, *, messages: Iterable[Any] | None = None, thread_id: str | None = None
+    ) -> Preview:
+        """Call the extractor, and return what it would change. The work is done on a copy, so nothing is written.
+
+        It reads `messages` (as for `add_messages`), else the user's stored thread `thread_id`, else the messages that
+        wait for `consolidate()`. With no `scope`, `messages` are read as those of a user of whom nothing is known.
+        """
+        extractor = _lazy_extractor(self.settings)
+        if extractor is None:
+            raise UsageError("Consolidation needs a model. Set GOOGLE_API_KEY or pass Memory(model=...).")
+        if (messages is not None or thread_id is not None) and scope is not None and scope.user_id is None:
+            raise UsageError("Only a user's conversations are consolidated. Name a user.")
+        if messages is None:
+            spaces = preview.stored_input(self._ledger, scope, thread_id)
+        else:
+            spaces = [preview.known_facts(self._ledger, scope)] if scope else []
+        with scratch_store(self.settings, extractor) as scratch:
+            ledger, writer = scratch.ledger, scratch.writer
+            copied = [row for rows in spaces for row in preview.copy_rows(ledger, writer, rows)]
+            if messages is not None:
+                recorder = Recorder(ledger, scratch.threads, writer, mask=scratch.mask, retention={}, extracting=False)
+                recorder.record_conversation(scope or Scope(user_id="preview"), thread_id or "preview", messages, "app")
+            return preview.run(ledger, scratch.worker, copied)
+
     def reindex(self, embeddings: Embeddings | str | None = None) -> None:
         """Switch to these embeddings, or to the default ones, and queue every memory for them.
 
@@ -436,6 +464,7 @@ class Memory(Closeable):
 
     aprompt = twin(prompt)
     astatus = twin(status)
+    apreview_consolidation = twin(preview_consolidation)
     abackup = twin(backup)
     adoctor = twin(doctor)
     amove_to = twin(move_to)

@@ -1,6 +1,6 @@
 """Plain data that callers see."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -87,6 +87,53 @@ class Failure:
     """A parked job waits for `retry`; any other is tried again by itself."""
 
 
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What calls to the extractor have cost. Failed calls count."""
+
+    tenant_id: str | None = None
+    user_id: str | None = None
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """Those of the input tokens that the provider read from its cache."""
+    estimated_calls: int = 0
+    """The calls for which the provider reported no tokens, and whose tokens are therefore estimates."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        """The sum of the counts, under the ids of the first."""
+        return replace(
+            self,
+            calls=self.calls + other.calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            estimated_calls=self.estimated_calls + other.estimated_calls,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One thing that consolidation would do to a fact or a summary."""
+
+    event: Literal["add", "update", "delete", "forget"]
+    record: Record
+    """The memory as it would be written or, for `delete` and `forget`, as it was."""
+    old_text: str | None
+    """The text that an update would replace."""
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    """What consolidation would make of some messages."""
+
+    changes: list[Change]
+    usage: Usage
+    """What the preview itself cost."""
+    failed: list[Failure]
+
+
 @dataclass(frozen=True)
 class Status:
     """What a store holds, and what background work it has."""
@@ -102,6 +149,10 @@ class Status:
     """Passages that are found by keywords only, so far."""
     waiting_turns: int
     """Messages that were stored with no model. `consolidate()` queues them."""
+    usage_by_user: list[Usage]
+    """The extractor's calls and tokens for each user, since the store began or the user was last erased."""
+    usage_by_tenant: list[Usage]
+    """Their sums for each tenant. Users with no tenant are summed under a `tenant_id` of `None`."""
 
 
 class AuditEntry(NamedTuple):

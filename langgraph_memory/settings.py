@@ -9,11 +9,14 @@ import orjson
 from platformdirs import user_data_path
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
     Field,
+    ImportString,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    RootModel,
     SecretStr,
     ValidationError,
 )
@@ -47,9 +50,17 @@ def _name_or_object(method: str, what: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _require_model_class(value: Any) -> Any:
+    is_class = isinstance(value, type) and issubclass(value, BaseModel) and not issubclass(value, RootModel)
+    if not (value is None or is_class):
+        raise ValueError("pass a Pydantic class with fields, not an instance of it, or its name as 'module:Class'")
+    return value
+
+
 _Model = Annotated[Any, _name_or_object("invoke", "a LangChain chat model")]
 _Embeddings = Annotated[Any, _name_or_object("embed_documents", "a LangChain Embeddings object")]
 _Reranker = Annotated[Any, _name_or_object("compress_documents", "a document compressor")]
+_ModelClass = Annotated[ImportString[Any], AfterValidator(_require_model_class)]
 _Duration = Annotated[timedelta, BeforeValidator(_require_unit), Field(gt=timedelta(0))]
 _RetentionKey = Annotated[str, Field(pattern=rf"^(.+/)?({'|'.join(KINDS)}|threads)$")]
 
@@ -73,6 +84,10 @@ class Settings(BaseSettings):
     """A LangChain document compressor, or "local" for the local cross-encoder."""
     consolidate: bool = True
     """Whether a model turns new messages into facts, relations and summaries."""
+    extraction_instructions: str | None = None
+    """The app's own rules on which facts to keep. They do not keep a message from being stored."""
+    profile_schema: _ModelClass = None
+    """A Pydantic class, or its name as "module:Class", whose fields the extractor keeps current for each user."""
     background: bool = True
     """Whether this process runs background work. Turn it off where `langgraph-memory worker` does."""
     system_prompt: str = "You are a helpful assistant. Answer in the user's language."

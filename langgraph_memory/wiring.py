@@ -3,11 +3,12 @@
 Only `Memory` and `ChromaStore` see the result. They take it apart at once; no other part is given the whole.
 """
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -15,6 +16,7 @@ from typing_extensions import Self
 
 from langgraph_memory.errors import UsageError
 from langgraph_memory.extraction.job import ExtractionJob
+from langgraph_memory.extraction.profile import TypedProfile
 from langgraph_memory.forgetting.candidates import Candidates
 from langgraph_memory.forgetting.erasure import Eraser
 from langgraph_memory.forgetting.judge import Judge
@@ -36,6 +38,7 @@ from langgraph_memory.storage.jobs import JobKind
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.lifetime import Lifetime
 from langgraph_memory.storage.threads import Threads
+from langgraph_memory.storage.usage import add_usage
 from langgraph_memory.storage.worker import Handler, Worker
 from langgraph_memory.support.twins import twin
 from langgraph_memory.writing.editor import Editor
@@ -62,6 +65,7 @@ class StoreParts:
     eraser: Eraser
     worker: Worker
     lifetime: Lifetime
+    profile: TypedProfile | None
 
 
 def store_folder(settings: Settings) -> Path:
@@ -79,6 +83,7 @@ def open_store(
     """Open a store and start its background work. The store closes `checkpoints` when it closes."""
     folder, mask = store_folder(settings), _MASKS[settings.mask]
     reranker = _reranker(settings.reranker)
+    profile = TypedProfile(settings.profile_schema, mask) if settings.profile_schema else None
     chroma = ChromaServer(settings.chroma_url) if settings.chroma_url else ChromaFolder(folder / CHROMA_FOLDER)
     ledger = Ledger(settings.postgres_url.get_secret_value() if settings.postgres_url else create_ledger_file(folder))
     index = VectorIndex(ledger, chroma)
@@ -100,7 +105,8 @@ def open_store(
     writer = Writer(ledger, vectorizer)
     editor = Editor(ledger, writer, probe)
     candidates_for = partial(Candidates, ledger, retriever, vectorizer.try_query)
-    requests = ForgetRequests(ledger, candidates_for, Judge(mask, timeout=settings.model_timeout), probe)
+    judge = Judge(mask, partial(add_usage, ledger), timeout=settings.model_timeout)
+    requests = ForgetRequests(ledger, candidates_for, judge, probe)
     seen_savers = SeenSavers() if seen_savers is None else seen_savers
     eraser = Eraser(ledger, threads, retriever, checkpoints, seen_savers, settings.retention)
 
@@ -112,7 +118,9 @@ def open_store(
         resources.callback(checkpoints.close)
         handlers["purge"] = Handler(eraser.purge)
     if extractor:
-        extraction = ExtractionJob(settings, extractor, ledger=ledger, retriever=retriever, writer=writer, mask=mask)
+        extraction = ExtractionJob(
+            settings, extractor, ledger=ledger, retriever=retriever, writer=writer, mask=mask, profile=profile
+        )
         handlers["extract"] = Handler(extraction.run)
         handlers["forget"] = Handler(partial(requests.run, get_model=extractor))
     worker = Worker(ledger, handlers, eraser.sweep, chore_seconds=sweep_seconds)
@@ -127,8 +135,36 @@ def open_store(
     )
     lifetime.start()
     return StoreParts(
-        folder, mask, ledger, index, threads, vectorizer, retriever, writer, editor, requests, eraser, worker, lifetime
+        folder,
+        mask,
+        ledger,
+        index,
+        threads,
+        vectorizer,
+        retriever,
+        writer,
+        editor,
+        requests,
+        eraser,
+        worker,
+        lifetime,
+        profile,
     )
+
+
+@contextmanager
+def scratch_store(settings: Settings, extractor: Callable[[], BaseChatModel]) -> Iterator[StoreParts]:
+    """A store with the same extractor and rules, in a temporary folder. It loads no embedder and does no work unasked."""
+    from langgraph_memory.testing import HashEmbeddings
+
+    local = {"postgres_url": None, "chroma_url": None, "embeddings": HashEmbeddings(), "reranker": None}
+    with TemporaryDirectory() as folder:
+        scratch = settings.model_copy(update={"path": Path(folder), "background": False, **local})
+        parts = open_store(scratch, extractor=extractor)
+        try:
+            yield parts
+        finally:
+            parts.lifetime.close(0)
 
 
 def _reranker(given: Any) -> Any:

@@ -18,6 +18,7 @@ def test_the_public_names_are_pinned():
         *("Memory", "ChromaStore", "Handle", "Settings", "Scope"),
         *("MemoryState", "StudioState", "MemoryContext"),
         *("Record", "Event", "Erasure", "Failure", "Status", "ImportReport", "Problem"),
+        *("Usage", "Preview", "Change"),
     }
     assert all(getattr(langgraph_memory, name).__name__ == name for name in langgraph_memory.__all__)
 

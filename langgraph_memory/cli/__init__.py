@@ -22,7 +22,8 @@ _MODULES = {
     "writing": ["add", "share", "erase"],
     "forgetting": ["forget", "restore"],
     "transfer": ["import", "export", "push"],
-    "jobs": ["status", "retry", "consolidate", "worker", "reindex"],
+    "jobs": ["status", "retry", "worker", "reindex"],
+    "consolidation": ["consolidate"],
     "upkeep": ["audit", "prune", "backup", "doctor", "migrate"],
     "servers": ["mcp", "ui"],
 }

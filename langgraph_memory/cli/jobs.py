@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from langgraph_memory.cli.options import Target, json_option, owner_options, store_options
+from langgraph_memory.cli.options import Target, json_option, store_options
 from langgraph_memory.cli.output import counted, print_fields, print_table, progress, remark, report, say, say_json
-from langgraph_memory.cli.owners import describe_scope
 from langgraph_memory.errors import OperationError
 
 if TYPE_CHECKING:
     from langgraph_memory.memory import Memory
-    from langgraph_memory.records import Failure, Status
+    from langgraph_memory.records import Failure, Status, Usage
 
 _PROGRESS_SECONDS = 0.5
 _STOP_SECONDS = 5.0
+_MAX_USERS_SHOWN = 20
 
 
 def check_failures(failures: Sequence[Failure]) -> None:
@@ -67,7 +67,7 @@ def _counts(counts: Mapping[str, int]) -> str:
 @store_options
 @json_option
 def status_command(target: Target, as_json: bool) -> None:
-    """Show what the store holds, and its pending and failed work."""
+    """Show what the store holds, its pending and failed work, and the extractor's cost."""
     with target.open() as memory:
         status = memory.status()
     if as_json:
@@ -86,6 +86,9 @@ def status_command(target: Target, as_json: bool) -> None:
             "Failed jobs": f"{len(status.failed):,}; `retry` runs them again" if status.failed else "none",
         }
     )
+    if status.usage_by_user:
+        say("")
+        _print_usage(status)
     if status.failed:
         say("")
         rows = [
@@ -93,6 +96,21 @@ def status_command(target: Target, as_json: bool) -> None:
             for failure in status.failed
         ]
         print_table(["Job", "Scope", "Attempts", "Next try", "Error"], rows)
+
+
+def _print_usage(status: Status) -> None:
+    """Each tenant's sum, then the users who cost most."""
+
+    def row(usage: Usage) -> list[str | None]:
+        about = "~" if usage.estimated_calls else ""
+        tokens = [f"{about}{usage.input_tokens:,}", f"{usage.cached_tokens:,}", f"{about}{usage.output_tokens:,}"]
+        return [f"{usage.calls:,}", *tokens, usage.tenant_id, usage.user_id or "(all users)"]
+
+    users = sorted(status.usage_by_user, key=lambda usage: -(usage.input_tokens + usage.output_tokens))
+    rows = map(row, [*status.usage_by_tenant, *users[:_MAX_USERS_SHOWN]])
+    print_table(["Extractor calls", "Tokens in", "Cached", "Tokens out", "Tenant", "User"], rows)
+    if len(users) > _MAX_USERS_SHOWN:
+        remark(f"--json has all {len(users):,} users.")
 
 
 @click.command("retry")
@@ -110,23 +128,6 @@ def _report_queue(memory: Memory, as_json: bool, data: dict[str, int], text: str
     """Report the outcome and the pending jobs. Jobs stay pending if they are not due, or their model is missing."""
     pending = memory.status().pending
     report(as_json, {**data, "pending": pending}, f"{text} Jobs still pending: {_counts(pending)}.")
-
-
-@click.command("consolidate")
-@owner_options
-@click.option("--model", metavar="PROVIDER:MODEL", help="The extractor. Default: Gemini Flash-Lite, if a key is set.")
-@json_option
-def consolidate_command(target: Target, model: str | None, as_json: bool) -> None:
-    """Draw facts from the turns that were stored with no model.
-
-    This sends those turns to the model, at a bounded rate: one user's, or with nobody named, everyone's.
-    """
-    with target.open(consolidate=True, extractor=model) as memory:
-        scope = target.scope_if_named()
-        turns = memory.consolidate(scope)
-        check_failures(flush_with_progress(memory, "Consolidating", lambda status: status.waiting_turns, turns))
-    whose = describe_scope(scope) if scope else "everyone"
-    report(as_json, {"turns": turns}, f"Consolidated {counted(turns, 'turn')} of {whose}.")
 
 
 @click.command("worker")

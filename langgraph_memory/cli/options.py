@@ -97,6 +97,13 @@ class Target:
             return memory.for_team(scope.team_id, tenant_id=self.tenant)
         return memory.for_tenant(str(self.tenant))
 
+    def has_store(self) -> bool:
+        from langgraph_memory.settings import load_settings
+        from langgraph_memory.storage.folder import LEDGER_FILE
+
+        settings = load_settings(path=self.path)
+        return bool(settings.postgres_url) or (settings.path.expanduser() / LEDGER_FILE).exists()
+
     def open(
         self,
         *,
@@ -112,11 +119,9 @@ class Target:
         """
         from langgraph_memory.memory import Memory
         from langgraph_memory.settings import load_settings
-        from langgraph_memory.storage.folder import LEDGER_FILE
 
-        given = load_settings(path=self.path, **settings)
-        folder = given.path.expanduser().absolute()
-        if not (create or given.postgres_url or (folder / LEDGER_FILE).exists()):
+        folder = load_settings(path=self.path, **settings).path.expanduser().absolute()
+        if not (create or self.has_store()):
             raise UsageError(
                 f"There is no store at {folder}. Check --path; `add`, `chat` or `import` starts a new one."
             )

@@ -2,15 +2,20 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 from langchain_core.language_models import BaseChatModel
 
 from langgraph_memory.errors import ModelError
-from langgraph_memory.extraction.batch import gather, is_only_small_talk
-from langgraph_memory.extraction.prompt import INSTRUCTIONS, Reply, clipped, read_reply, request
+from langgraph_memory.extraction.batch import Batch, gather, is_only_small_talk
+from langgraph_memory.extraction.pieces import PIECE_TOKENS, place_in
+from langgraph_memory.extraction.profile import TypedProfile
+from langgraph_memory.extraction.prompt import clipped, instructions, request
 from langgraph_memory.extraction.reconcile import Reconciler
+from langgraph_memory.extraction.reply import Reply, read_reply, reply_schema
 from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.models.chat import complete_json
+from langgraph_memory.models.structured import JsonSchema
 from langgraph_memory.scopes import Scope
 from langgraph_memory.search.retriever import Retriever
 from langgraph_memory.settings import Settings
@@ -18,6 +23,7 @@ from langgraph_memory.storage.extraction import count_waiting, next_pending, sti
 from langgraph_memory.storage.jobs import Job
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import QUEUED, SET_ASIDE, WAITING, Row
+from langgraph_memory.storage.usage import add_usage
 from langgraph_memory.storage.worker import isolate
 from langgraph_memory.writing.writer import Writer
 
@@ -51,7 +57,9 @@ def _first_turns(messages: Sequence[Row]) -> list[Turn]:
                 break
             turns.append([])
         turns[-1].append(message)
-        tokens += count_tokens(clipped(message.text, message.role))
+        unread = message.text[place_in(message) :] if message.role == "user" else clipped(message.text, message.role)
+        size = count_tokens(unread)
+        tokens += _BATCH_TOKENS if size > PIECE_TOKENS else size  # A message that is read in pieces ends its batch.
     return turns
 
 
@@ -67,6 +75,7 @@ class ExtractionJob:
         retriever: Retriever,
         writer: Writer,
         mask: Callable[[str], str],
+        profile: TypedProfile | None,
     ) -> None:
         self._settings = settings
         self._get_model = get_model
@@ -74,6 +83,7 @@ class ExtractionJob:
         self._retriever = retriever
         self._writer = writer
         self._mask = mask
+        self._profile = profile
         self._next_backlog_call = 0.0
 
     def run(self, job: Job) -> bool:
@@ -101,18 +111,31 @@ class ExtractionJob:
                 return
             if messages[0].pending == WAITING:
                 self._wait_for_backlog_rate()
-            batch = gather(self._ledger, self._retriever, messages)
-            text = complete_json(
-                self._get_model(),
-                INSTRUCTIONS,
-                request(batch, self._mask),
-                Reply,
-                timeout=self._settings.model_timeout,
-                about=batch.last.scope_with_thread,
-            )
-            if Reconciler(self._ledger, self._writer, self._mask, batch, read_reply(text)).commit():
+            field_notes = self._profile.notes(self._ledger, messages[0].scope) if self._profile else []
+            batch = gather(self._ledger, self._retriever, messages, field_notes, self._mask)
+            if Reconciler(self._ledger, self._writer, self._mask, batch, self._ask(batch), self._profile).commit():
                 return
         raise ModelError("The user's memories kept changing while the extractor was reading them.")
+
+    def _ask(self, batch: Batch) -> Reply:
+        text = complete_json(
+            self._get_model(),
+            self._instructions,
+            request(batch, self._mask, self._profile),
+            self._reply_schema,
+            timeout=self._settings.model_timeout,
+            about=batch.last.scope_with_thread,
+            on_usage=partial(add_usage, self._ledger, batch.last.space_id),
+        )
+        return read_reply(text)
+
+    @cached_property
+    def _instructions(self) -> str:
+        return instructions(self._settings.extraction_instructions, self._profile)
+
+    @cached_property
+    def _reply_schema(self) -> JsonSchema:
+        return reply_schema(self._profile.value_schema() if self._profile else None)
 
     def _wait_for_backlog_rate(self) -> None:
         time.sleep(max(0.0, self._next_backlog_call - time.monotonic()))

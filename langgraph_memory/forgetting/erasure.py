@@ -11,7 +11,7 @@ from langgraph_memory.records import Erasure
 from langgraph_memory.scopes import Scope
 from langgraph_memory.search.retriever import Retriever
 from langgraph_memory.storage.answers import delete_expired_answers
-from langgraph_memory.storage.deletion import RowSelection, mark_threads_erased, spaces_of
+from langgraph_memory.storage.deletion import RowSelection, delete_usage, mark_threads_erased, spaces_of
 from langgraph_memory.storage.jobs import WHOLE_STORE, Job
 from langgraph_memory.storage.ledger import Ledger, Transaction
 from langgraph_memory.storage.links import readers_of
@@ -71,6 +71,7 @@ class Eraser:
             count = sum(_delete(transaction, space, copies) for space in shared_spaces)
             count += sum(_delete(transaction, space, rows) for space in own_spaces)
             mark_threads_erased(transaction, ended)
+            delete_usage(transaction, scope)
             transaction.enqueue("purge", WHOLE_STORE)
             transaction.log("erase", scope.path, count=count)
         for space in (*own_spaces, *shared_spaces):

@@ -13,7 +13,9 @@ from langgraph_memory.errors import ModelError
 from langgraph_memory.forgetting.candidates import Candidates, Search
 from langgraph_memory.language.clauses import has_several_clauses
 from langgraph_memory.language.terms import PASSAGE, keywords, quarters, split_passages
-from langgraph_memory.models.chat import complete_json, parse_json_reply
+from langgraph_memory.models.chat import complete_json
+from langgraph_memory.models.structured import parse_json_reply
+from langgraph_memory.records import Usage
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.support.clock import to_datetime
 from langgraph_memory.support.limits import as_query
@@ -81,8 +83,9 @@ class Decision:
 class Judge:
     """Has a model choose among the candidates for a request."""
 
-    def __init__(self, mask: Callable[[str], str], *, timeout: float) -> None:
+    def __init__(self, mask: Callable[[str], str], add_usage: Callable[[int, Usage], None], *, timeout: float) -> None:
         self._mask = mask
+        self._add_usage = add_usage
         self._timeout = timeout
 
     def decide(self, candidates: Candidates, model: BaseChatModel) -> Decision:
@@ -149,6 +152,7 @@ class Judge:
             _Reply,
             timeout=self._timeout,
             about=request.scope_with_thread,
+            on_usage=lambda usage: self._add_usage(request.space_id, usage),
         )
         return parse_json_reply(text, _Reply, "The reply about what to forget")
 

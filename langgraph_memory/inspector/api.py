@@ -129,7 +129,9 @@ class Inspector:
         if self._bound:
             # A job that belongs to the whole store has an empty scope.
             failed = [failure for failure in failed if failure.scope in ("", self._bound.space)]
-        return vars(status) | {"failed": failed[:_PAGE_SIZE], "failures": len(failed)}
+        # The extractor's usage names every user and tenant, which a bound inspector must not show.
+        counts = {name: value for name, value in vars(status).items() if not name.startswith("usage_")}
+        return counts | {"failed": failed[:_PAGE_SIZE], "failures": len(failed)}
 
     def activity(self, viewer: Viewer) -> list[Json]:
         """Return the audit log. The page links its entries to the timelines of memories, even of ended ones."""

@@ -2,32 +2,45 @@
 
 from __future__ import annotations
 
-import re
-import sys
-from typing import TYPE_CHECKING, Any, TypeVar
+import logging
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
-from langchain_core.messages import HumanMessage, SystemMessage
-from langchain_core.runnables import RunnableBinding
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import RunnableBinding, RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from langgraph_memory.errors import ModelError, UsageError
+from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.models import gemini
-from langgraph_memory.models.failures import model_error
+from langgraph_memory.models.failures import http_status, model_error, refuses_schema
 from langgraph_memory.models.gemini import gemini_configured
-from langgraph_memory.models.messages import BLOCKED, CUT_OFF, finish_reason, unusable_reply_error
-from langgraph_memory.models.providers import ollama_window
+from langgraph_memory.models.messages import (
+    BLOCKED,
+    CUT_OFF,
+    finish_reason,
+    recipient_of,
+    unusable_reply_error,
+    usage_of,
+)
+from langgraph_memory.models.providers import cached_system_message, ollama_window
+from langgraph_memory.models.structured import JsonSchema, output_options, portable_schema
+from langgraph_memory.records import Usage
 from langgraph_memory.scopes import Scope
 from langgraph_memory.support.threads import within
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-Schema = TypeVar("Schema", bound=BaseModel)
+logger = logging.getLogger(__name__)
 
-_JSON_OBJECT = re.compile(r"\{.*\}", re.DOTALL)
 _TRACED_IDS = ("tenant_id", "user_id", "agent_id", "thread_id")
 _GEMINI_PROVIDERS = ("google_genai:", "gemini:")
+
+_refused_schemas: WeakValueDictionary[tuple[int, str], BaseChatModel] = WeakValueDictionary()
+"""The models that refused a schema and then answered without it, by their `id()` and that schema."""
 
 
 def choose_chat(
@@ -65,46 +78,63 @@ def complete_json(
     model: BaseChatModel,
     system: str,
     user: str,
-    schema: type[BaseModel],
+    schema: type[BaseModel] | JsonSchema,
     *,
     timeout: float = 120,
     about: Scope | None = None,
+    on_usage: Callable[[Usage], None] = lambda usage: None,
 ) -> str:
     """Return the raw text of one complete reply. No run's callbacks or stream can see the call.
 
-    Only Gemini is sent `schema`, so `system` has to describe the JSON for other models. The ids of the scope that
-    the call is `about` go into its metadata, where a trace shows them.
+    Args:
+        system: It has to describe the JSON, because not every model can be held to a schema.
+        schema: A class, or a schema that is portable already.
+        about: The scope whose ids go into the call's metadata, where a trace shows them.
+        on_usage: Is told what the call cost, also if it fails.
     """
-    options: dict[str, Any] = {}
-    # The slow import is not needed: if the model is Gemini's, its package has been imported already.
-    package = sys.modules.get("langchain_google_genai")
-    if package and isinstance(model, package.ChatGoogleGenerativeAI):
-        options = {"response_mime_type": "application/json", "response_json_schema": schema.model_json_schema()}
-    messages = [SystemMessage(system), HumanMessage(user)]
+    recipient = recipient_of(model)
+    messages = [cached_system_message(recipient, system), HumanMessage(user)]
+    options = output_options(
+        recipient, schema if isinstance(schema, dict) else portable_schema(schema.model_json_schema())
+    )
     metadata = {name: id_ for name in _TRACED_IDS if (id_ := getattr(about, name, None))}
+    config: RunnableConfig = {"tags": [TAG_NOSTREAM], "metadata": metadata}
     try:
-        reply = within(
-            timeout, lambda: model.invoke(messages, {"tags": [TAG_NOSTREAM], "metadata": metadata}, **options)
-        )
-    except ModelError:
-        raise
+        reply = within(timeout, lambda: _invoke(model, messages, config, options))
     except Exception as error:
+        # A provider does not charge for a request that it answers with an error, but may for one that timed out.
+        on_usage(Usage(calls=1) if http_status(error) else _estimated_usage(messages, ""))
+        if isinstance(error, ModelError):
+            raise
         raise model_error(error, "The model") from error
+    counts: dict[str, Any] = usage_of(reply)
+    on_usage(Usage(calls=1, **counts) if any(counts.values()) else _estimated_usage(messages, reply.text))
     if finish_reason(reply) in CUT_OFF | BLOCKED or not reply.text.strip():
         raise unusable_reply_error(reply)
     return str(reply.text)
 
 
-def parse_json_reply(text: str, schema: type[Schema], subject: str) -> Schema:
-    """Read a reply, even inside a code fence or prose. One that is cut off or malformed raises `ModelError`."""
-    found = _JSON_OBJECT.search(text)
-    try:
-        return schema.model_validate_json(found[0] if found else text)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"])) or "the reply"
-        # Pydantic's own message quotes the input, which may hold memory text.
-        raise ModelError(f"{subject} is not the JSON that was asked for ({problem['type']} at {where}).") from None
+def _invoke(
+    model: BaseChatModel, messages: list[BaseMessage], config: RunnableConfig, schema_options: dict[str, Any]
+) -> AIMessage:
+    """Ask with the schema, or without it if that is refused, as it is by older models and some compatible servers."""
+    key = id(model), str(schema_options)
+    if schema_options and key not in _refused_schemas:
+        try:
+            return model.invoke(messages, config, **schema_options)
+        except Exception as error:
+            if not refuses_schema(error):
+                raise
+            logger.info("The model refused structured output, so it is asked without.")
+    reply = model.invoke(messages, config)
+    if schema_options:
+        _refused_schemas[key] = model
+    return reply
+
+
+def _estimated_usage(messages: Sequence[BaseMessage], reply: str) -> Usage:
+    sent = sum(count_tokens(message.text) for message in messages)
+    return Usage(calls=1, input_tokens=sent, output_tokens=count_tokens(reply), estimated_calls=1)
 
 
 def without_tools(model: Any) -> Any:

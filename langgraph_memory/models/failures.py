@@ -1,6 +1,7 @@
 """Reads a provider's exception: what went wrong, whether to try again, and when."""
 
 import math
+import re
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
@@ -13,6 +14,7 @@ _DAILY_QUOTA_WAIT = 3600.0
 _DEFAULT_RATE_LIMIT_WAIT = 10.0
 _MAX_CAUSES = 8
 """A chain of causes can loop, so it is followed only this far."""
+_ABOUT_SCHEMA = re.compile(r"schema|format|grammar|output_?config|structured|json mode", re.IGNORECASE)
 _ADVICE = {
     400: "The provider refused the request; this error's __cause__ has its reason.",
     401: "Check the API key.",
@@ -30,7 +32,9 @@ def model_error(error: Exception, who: str) -> ModelError:
     """Turn a provider's exception into a `ModelError`, without its message, which may quote the prompt."""
     if isinstance(error, ModelError):
         return error
-    status = _http_status(error)
+    if _has_class_named(error, "LengthFinishReason"):  # With a schema, OpenAI's SDK raises for a reply that is cut off.
+        return TruncatedError(f"{who}'s reply was cut off (LENGTH). Raise its limit on output tokens.")
+    status = http_status(error)
     if _has_class_named(error, "ContextOverflow"):
         message = f"{who} was sent more than its window holds. Lower context_limit, or correct the model's profile."
     elif status:
@@ -51,9 +55,15 @@ def model_error(error: Exception, who: str) -> ModelError:
 
 def is_transient(error: BaseException) -> bool:
     """Whether the same request may work if it is sent again."""
-    if status := _http_status(error):
+    if status := http_status(error):
         return status in _TRANSIENT_STATUSES
     return any(_has_class_named(error, name) for name in ("Timeout", "TransportError", "ConnectionError"))
+
+
+def refuses_schema(error: BaseException) -> bool:
+    """Whether a provider has turned a request down for its structured output. Only the error's wording tells."""
+    is_refusal = http_status(error) in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+    return is_refusal and bool(_ABOUT_SCHEMA.search(str(error)))
 
 
 def server_delay(error: BaseException) -> float | None:
@@ -91,7 +101,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def _http_status(error: BaseException) -> int | None:
+def http_status(error: BaseException) -> int | None:
     for cause in _causes(error):
         codes = [getattr(cause, "status_code", None), getattr(cause, "code", None)]
         if isinstance(response := getattr(cause, "response", None), dict):  # This is botocore's form.

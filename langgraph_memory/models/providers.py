@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, SystemMessage
 
 from langgraph_memory.models.messages import USABLE_SHARE, WHOLE_TOKENS, Recipient, as_parts
 
@@ -33,6 +33,17 @@ def call_options(recipient: Recipient, messages: Sequence[BaseMessage], tokens: 
     if _must_be_asked_to_cache(recipient) and not _user_manages_cache(recipient, messages):
         return {"cache_control": dict(_CACHE_CONTROL)}
     return {}
+
+
+def cached_system_message(recipient: Recipient, text: str) -> SystemMessage:
+    """A system message that is the same in every call, marked for the cache where a provider needs that."""
+    if not _must_be_asked_to_cache(recipient):
+        return SystemMessage(text)
+    if type(recipient.model).__name__ == "ChatBedrockConverse":
+        return SystemMessage([{"type": "text", "text": text}, {"cachePoint": {"type": "default"}}])
+    if recipient.provider == "anthropic" and not _user_manages_cache(recipient, [SystemMessage(text)]):
+        return SystemMessage([{"type": "text", "text": text, "cache_control": dict(_CACHE_CONTROL)}])
+    return SystemMessage(text)
 
 
 def with_options(model: Any, settings: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:

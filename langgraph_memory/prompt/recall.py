@@ -10,7 +10,7 @@ from langgraph_memory.prompt.references import Shown
 from langgraph_memory.prompt.thread import ThreadView
 from langgraph_memory.prompt.window import Window
 from langgraph_memory.records import FACTS, MESSAGE
-from langgraph_memory.scopes import Reach
+from langgraph_memory.scopes import Reach, Scope
 from langgraph_memory.search.block import render
 from langgraph_memory.search.ranking import Hit
 from langgraph_memory.search.retriever import Retriever
@@ -28,6 +28,8 @@ _LATER_TURN_SHARE = 0.3
 """After a thread's first turn, only strong matches may take more than this share of the budget."""
 _EXTERNAL_SHARE = 0.4
 """The share of the budget that another service's results may take."""
+_TYPED_PROFILE_SHARE = 0.5
+"""The share of the budget that the typed profile may take when it opens a thread."""
 _MAX_SHARE_OF_CONTEXT = 0.25
 _CORRECTION_LENGTH = 400
 """How many characters of a changed fact are shown, of the old text and of the new."""
@@ -47,12 +49,18 @@ class Recaller:
     """Picks memories from the retriever, and from an `external` source if there is one, within the token budget."""
 
     def __init__(
-        self, retriever: Retriever, settings: Settings, mask: Callable[[str], str], external: Source | None
+        self,
+        retriever: Retriever,
+        settings: Settings,
+        mask: Callable[[str], str],
+        external: Source | None,
+        field_notes: Callable[[Scope], list[Row]] | None,
     ) -> None:
         self._retriever = retriever
         self._settings = settings
         self._mask = mask
         self._external = external
+        self._field_notes = field_notes
 
     def context(self, reach: Reach, query: str, budget: int | None) -> str:
         """The block that a new thread would be shown for a query."""
@@ -106,6 +114,9 @@ class Recaller:
         embed: Embed | None = None,
     ) -> list[Hit]:
         query = as_query(query)
+        fields = self._typed_profile(reach.scope, budget, shown) if opening else []
+        shown = {*shown, *((hit.row.space_id, hit.row.id) for hit in fields)}
+        budget -= self._tokens(fields)
         external: list[Hit] = []
         if self._external and query.strip():
             rows = [row for row in self._external(reach, self._mask(query)) if (row.space_id, row.id) not in shown]
@@ -122,7 +133,14 @@ class Recaller:
             cite=self._settings.grounded,
             embed_query=embed,
         )
-        return stored + external
+        return stored + fields + external
+
+    def _typed_profile(self, scope: Scope, budget: int, shown: Collection[tuple[int, str]]) -> list[Hit]:
+        """The app has said that these fields matter, so they open a thread whatever the question. The newest go first."""
+        notes = self._field_notes(scope) if self._field_notes else []
+        unseen = [note for note in reversed(notes) if (note.space_id, note.id) not in shown]
+        offers = ([Hit(note, 1.0, {"profile": 1.0}, 0, len(note.text))] for note in unseen)
+        return self._within_budget(offers, int(budget * _TYPED_PROFILE_SHARE))
 
     def _render(self, hits: Sequence[Hit]) -> str:
         return render([hit.line for hit in hits], cite=self._settings.grounded)

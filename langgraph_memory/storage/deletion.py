@@ -8,7 +8,18 @@ from sqlalchemy import ColumnElement, and_, bindparam, delete, exists, func, or_
 from langgraph_memory.scopes import Scope
 from langgraph_memory.storage.ledger import Condition, Ledger, Reader, Transaction, under
 from langgraph_memory.storage.rows import INDEXED, UNINDEXED, Row, Space
-from langgraph_memory.storage.schema import answers, audit, jobs, passages, postings, readers, records, spaces, threads
+from langgraph_memory.storage.schema import (
+    answers,
+    audit,
+    extractor_usage,
+    jobs,
+    passages,
+    postings,
+    readers,
+    records,
+    spaces,
+    threads,
+)
 from langgraph_memory.storage.threads import Thread, ThreadState
 
 
@@ -101,6 +112,12 @@ def _move_to_new_space(transaction: Transaction, old: Space, unfinished_jobs: Co
 def spaces_of(reader: Reader, scope: Scope) -> list[Space]:
     """The space that holds a scope. For a tenant, also the spaces of its teams and users."""
     return reader.spaces_where(spaces.c.path == scope.space if scope.subscope else under(spaces.c.path, scope.space))
+
+
+def delete_usage(transaction: Transaction, scope: Scope) -> None:
+    """Delete the extractor's counts for a user, or for a tenant's users. An agent or a thread has none of its own."""
+    if not scope.subscope:
+        transaction.connection.execute(delete(extractor_usage).where(under(extractor_usage.c.space, scope.space)))
 
 
 def mark_threads_erased(transaction: Transaction, ended: Sequence[Thread]) -> None:

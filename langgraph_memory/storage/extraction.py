@@ -4,12 +4,16 @@ from collections.abc import Collection
 
 from sqlalchemy import func, select
 
+from langgraph_memory.language.traits import CORE
 from langgraph_memory.records import FACTS
 from langgraph_memory.scopes import Scope
 from langgraph_memory.storage.ledger import Condition, Reader, is_live, under
 from langgraph_memory.storage.rows import WAITING, Row
-from langgraph_memory.storage.schema import records
+from langgraph_memory.storage.schema import records, spaces
 from langgraph_memory.support import clock
+
+PROFILE_FIELD = "profile_field"
+"""The key in a note's metadata that names the field of the typed profile which it holds."""
 
 
 def _pending_as(status: int) -> list[Condition]:
@@ -43,6 +47,16 @@ def still_pending(reader: Reader, space_id: int, pks: Collection[int]) -> list[R
     return reader.rows(records.c.space_id == space_id, records.c.pk.in_(pks), *pending)
 
 
+def waiting_messages(reader: Reader, space_id: int) -> list[Row]:
+    return reader.rows(records.c.space_id == space_id, *_pending_as(WAITING))
+
+
+def drawn_rows(reader: Reader, space_id: int) -> list[Row]:
+    """Every revision, in any state, of a space's facts and summaries, in the order of writing."""
+    is_drawn = records.c.form.in_((*FACTS, "summary"))
+    return reader.rows(records.c.space_id == space_id, records.c.kind.is_not(None), is_drawn)
+
+
 def _facts_in(space_id: int, scope: Scope) -> list[Condition]:
     return [
         records.c.space_id == space_id,
@@ -54,6 +68,19 @@ def _facts_in(space_id: int, scope: Scope) -> list[Condition]:
 
 def live_facts(reader: Reader, space_id: int, scope: Scope, limit: int) -> list[Row]:
     return reader.rows(*_facts_in(space_id, scope), is_live(clock.now()), order=(), limit=limit)
+
+
+def profile_notes(reader: Reader, scope: Scope) -> list[Row]:
+    """The live notes of the typed profile that a scope can see, oldest first."""
+    return reader.rows(
+        records.c.space_id == select(spaces.c.id).where(spaces.c.path == scope.space).scalar_subquery(),
+        records.c.form == "note",
+        records.c.traits >= CORE,  # They are all core facts, which an index finds.
+        records.c.subscope.in_(scope.visible_subscopes),
+        records.c.metadata.contains(f'"{PROFILE_FIELD}"', autoescape=True),
+        is_live(clock.now()),
+        order=(records.c.valid_from, records.c.pk),
+    )
 
 
 def facts_with_text(reader: Reader, space_id: int, scope: Scope, texts: Collection[str]) -> list[Row]:

@@ -177,6 +177,18 @@ jobs = Table(
     sqlite_autoincrement=True,
 )
 
+# The extractor's calls and tokens for each user, by the path of their space. `records.Usage` explains the columns.
+extractor_usage = Table(
+    "extractor_usage",
+    tables,
+    Column("space", _Path, primary_key=True),
+    Column("calls", BigInteger, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("cached_tokens", BigInteger, nullable=False),
+    Column("estimated_calls", BigInteger, nullable=False),
+)
+
 # Who did what to which scope. It never holds content.
 audit = Table(
     "audit",

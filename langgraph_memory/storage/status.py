@@ -8,6 +8,7 @@ from langgraph_memory.storage.extraction import count_waiting
 from langgraph_memory.storage.ledger import Ledger, is_live, under
 from langgraph_memory.storage.rows import UNEMBEDDABLE, UNEMBEDDED
 from langgraph_memory.storage.schema import FORMAT_VERSION, audit, passages, records, spaces
+from langgraph_memory.storage.usage import by_tenant, read_usage
 from langgraph_memory.storage.vectors import read_vector_space
 from langgraph_memory.support import clock
 
@@ -15,6 +16,7 @@ from langgraph_memory.support import clock
 def read_status(ledger: Ledger) -> Status:
     live_memories = select(records.c.kind, func.count()).where(records.c.kind.is_not(None), is_live(clock.now()))
     unembedded = select(func.count()).where(passages.c.stage.in_((UNEMBEDDED, UNEMBEDDABLE)))
+    usage = read_usage(ledger)
     return Status(
         format=FORMAT_VERSION,
         embedder=read_vector_space(ledger).embedder or None,
@@ -23,6 +25,8 @@ def read_status(ledger: Ledger) -> Status:
         failed=ledger.jobs.failures(),
         unembedded=ledger.fetch(unembedded)[0][0],
         waiting_turns=sum(count_waiting(ledger).values()),
+        usage_by_user=usage,
+        usage_by_tenant=by_tenant(usage),
     )
 
 

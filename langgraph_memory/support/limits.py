@@ -25,7 +25,7 @@ MAX_ID = 256
 MAX_PATH = 2_400
 """Bytes in a namespace and a key together, which is what a Postgres index entry can hold."""
 
-_QUERY_LENGTH = 2000
+QUERY_LENGTH = 2000
 
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 """NUL, which Postgres refuses, and lone surrogates, which cannot be encoded."""
@@ -50,8 +50,8 @@ def check_text(what: str, text: object, limit: int = MAX_TEXT) -> str:
 
 def as_query(text: str) -> str:
     """Cut a long message down to its start and its end, which is where people say what they want."""
-    half = _QUERY_LENGTH // 2
-    return text if len(text) <= _QUERY_LENGTH else f"{text[:half]}\n{text[-half:]}"
+    half = QUERY_LENGTH // 2
+    return text if len(text) <= QUERY_LENGTH else f"{text[:half]}\n{text[-half:]}"
 
 
 def check_count(what: str, number: object) -> int:

@@ -16,6 +16,11 @@ def change(op, old, text=None, **fields):
     return {"op": op, "old": old, "text": text, **fields}
 
 
+def set_field(field, value, **fields):
+    """A change to the typed profile. It stands among a script's ops."""
+    return {"field": field, "value": value, **fields}
+
+
 def extractor(script, summary=None):
     """For each new user message that holds a key of `script`, the extractor gives that key's ops.
 
@@ -35,7 +40,9 @@ def extractor(script, summary=None):
                 ids = [item["id"] for item in known if "old" in op and op["old"] in item["text"]]
                 ops.append({"sources": [message["id"]], "id": next(iter(ids), None), **op})
         so_far = " ".join([asked["summary"], *(message["text"] for message in said)]).strip()
-        return json.dumps({"ops": ops, "summary": so_far if summary is None else summary})
+        profile = {"profile": changes} if (changes := [op for op in ops if "field" in op]) else {}
+        ops = [op for op in ops if "field" not in op]
+        return json.dumps({"ops": ops, **profile, "summary": so_far if summary is None else summary})
 
     return ScriptedChatModel(replies=reply)
 

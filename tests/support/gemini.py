@@ -16,6 +16,7 @@ from http.server import BaseHTTPRequestHandler
 
 from langgraph_memory.testing import HashEmbeddings
 from tests.support.loopback import LoopbackServer
+from tests.support.schemas import gemini_problem
 
 KEY = "fake-key"
 _ROUTE = re.compile(r"/v1(?:beta1?)?(?P<vertex>/publishers/google)?/models/(?P<model>[\w.-]+):(?P<method>\w+)")
@@ -174,6 +175,12 @@ def _refusal(request):
         return Failure(400, "The contents must not be empty.")
     if body["contents"][-1].get("role") == "model":
         return Failure(400, "A request must not end with a model turn.")
+    config = body.get("generationConfig", {})
+    if "responseJsonSchema" in config:
+        if config.get("responseMimeType") != "application/json" or "responseSchema" in config:
+            return Failure(400, "responseJsonSchema needs the MIME type of JSON, and no responseSchema.")
+        if problem := gemini_problem(config["responseJsonSchema"]):
+            return Failure(400, problem)
     calls = 0
     role = None
     for content in body["contents"]:

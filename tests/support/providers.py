@@ -15,6 +15,7 @@ from itertools import count, pairwise
 from typing import NamedTuple
 
 from tests.support.loopback import LoopbackServer
+from tests.support.schemas import claude_problem, openai_problem
 
 
 class Call(NamedTuple):
@@ -45,6 +46,7 @@ class FakeProvider(LoopbackServer):
     def __init__(self):
         super().__init__(_Handler)
         self.replies, self.requests, self._numbers = [], [], count()
+        self.takes_schemas = True
 
     @property
     def sent(self):
@@ -55,6 +57,10 @@ class FakeProvider(LoopbackServer):
         self.requests.append(body)
         try:
             self.check(body)
+            if (schema := self.schema_in(body)) is not None:
+                require(self.takes_schemas, "This model does not support the json_schema format.")
+                problem = self.schema_problem(schema)
+                require(not problem, problem)
         except RefusedError as refusal:
             error = {"type": "invalid_request_error", "message": str(refusal)}
             return 400, {"type": "error", "error": error, "message": str(refusal)}
@@ -85,6 +91,14 @@ class FakeClaude(FakeProvider):
         from langchain_anthropic import ChatAnthropic
 
         return ChatAnthropic(model="claude-sonnet-5-5", api_key="dummy", base_url=self.url, max_retries=0, **options)
+
+    schema_problem = staticmethod(claude_problem)
+
+    def schema_in(self, body):
+        require("response_format" not in body, "response_format: Extra inputs are not permitted.")
+        format_ = body.get("output_config", {}).get("format")
+        require(not format_ or format_["type"] == "json_schema", "The format's type must be json_schema.")
+        return format_ and format_["schema"]
 
     def check(self, body):
         messages = [(message["role"], self._blocks(message["content"])) for message in body["messages"]]
@@ -134,6 +148,13 @@ class FakeBedrock(FakeProvider):
         keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy", "region_name": "us-east-1"}
         return ChatBedrockConverse(model=model, base_url=self.url, **keys, **options)
 
+    schema_problem = staticmethod(claude_problem)
+
+    def schema_in(self, body):
+        format_ = body.get("outputConfig", {}).get("textFormat")
+        require(not format_ or format_["type"] == "json_schema", "The format's type must be json_schema.")
+        return format_ and json.loads(format_["structure"]["jsonSchema"]["schema"])
+
     def check(self, body):
         messages = body["messages"]
         roles = [message["role"] for message in messages]
@@ -182,6 +203,13 @@ class FakeOpenAI(FakeProvider):
 
         return ChatOpenAI(model="gpt-4.1", api_key="dummy", base_url=self.url, max_retries=0, **options)
 
+    schema_problem = staticmethod(openai_problem)
+
+    def schema_in(self, body):
+        described = body.get("response_format", {}).get("json_schema")
+        require(not described or re.fullmatch(r"[\w-]{1,64}", described.get("name", "")), "The name is invalid.")
+        return described["schema"] if described and described.get("strict") else None
+
     def check(self, body):
         require("cache_control" not in body, "Unknown parameter: cache_control.")
         waiting = []
@@ -217,6 +245,12 @@ class FakeOllama(FakeProvider):
         from langchain_ollama import ChatOllama
 
         return ChatOllama(model="llama3.2", base_url=self.url, **options)
+
+    def schema_in(self, body):
+        return None if body.get("format") in (None, "", "json") else body["format"]
+
+    def schema_problem(self, schema):
+        return None if isinstance(schema, dict) and "type" in schema else 'The format must be "json" or a JSON schema.'
 
     def check(self, body):
         messages = body["messages"]

@@ -1,7 +1,7 @@
-"""Format 2 adds time zones, and the dates that a text speaks of."""
+"""Format 2 adds time zones, the dates that a text speaks of, and the extractor's usage."""
 
 from alembic import op
-from sqlalchemy import Column, Integer, Text, text
+from sqlalchemy import BigInteger, Column, Integer, Text, text
 
 revision = "2"
 down_revision = "1"
@@ -9,6 +9,13 @@ down_revision = "1"
 
 def upgrade() -> None:
     schema = op.get_context().version_table_schema
+    counters = ("calls", "input_tokens", "output_tokens", "cached_tokens", "estimated_calls")
+    op.create_table(
+        "extractor_usage",
+        Column("space", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+        *(Column(name, BigInteger, nullable=False) for name in counters),
+        schema=schema,
+    )
     op.add_column("spaces", Column("timezone", Text), schema=schema)
     op.add_column("records", Column("utc_offset", Integer), schema=schema)
     op.add_column("records", Column("dates", Text), schema=schema)
