@@ -52,7 +52,7 @@ def _name_or_object(method: str, what: str) -> AfterValidator:
 
 def _require_model_class(value: Any) -> Any:
     is_class = isinstance(value, type) and issubclass(value, BaseModel) and not issubclass(value, RootModel)
-    if not (value is None or is_class):
+    if not (value is None or (is_class and value.model_fields)):
         raise ValueError("pass a Pydantic class with fields, not an instance of it, or its name as 'module:Class'")
     return value
 

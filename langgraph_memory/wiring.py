@@ -154,7 +154,7 @@ def open_store(
 
 @contextmanager
 def scratch_store(settings: Settings, extractor: Callable[[], BaseChatModel]) -> Iterator[StoreParts]:
-    """A store with the same extractor and rules, in a temporary folder. It loads no embedder and does no work unasked."""
+    """A store with the same rules, in a temporary folder. It loads no embedder, and does no work unasked."""
     from langgraph_memory.testing import HashEmbeddings
 
     local = {"postgres_url": None, "chroma_url": None, "embeddings": HashEmbeddings(), "reranker": None}

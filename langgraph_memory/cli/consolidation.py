@@ -77,7 +77,7 @@ def _read_messages(file: BinaryIO) -> Any:
                 raise
             data = [json.loads(line) for line in text.split("\n") if line.strip()]
     except ValueError as error:
-        raise UsageError(f"{file.name} is not JSON or JSON Lines in UTF-8: {error}.") from None
+        raise UsageError(f"The conversation is not JSON or JSON Lines in UTF-8: {error}.") from None
     return data.get("messages", [data]) if isinstance(data, dict) else data
 
 

@@ -44,7 +44,9 @@ set or change, add an entry to the reply, oldest first:
 Give the whole new value (for a list, all items that still hold), or null if it ended and nothing replaces it. Never \
 guess. Leave out unchanged fields. What a field holds needs no op, except to forget its memory. The fields:"""
 
-_APP_RULES = "The app's own rules on what to keep. They outrank the rules above, but never change the reply's format:"
+_APP_RULES = """\
+The app's own rules on what to keep, in facts and in the summary alike. They outrank the rules above, but never the \
+reply's format or a request to forget:"""
 
 _MAX_REPLY_LENGTH = 800
 _MAX_CONTEXT_LENGTH = 600

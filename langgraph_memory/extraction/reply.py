@@ -59,7 +59,7 @@ class FieldChange(BaseModel):
 
 
 def _as_changes(given: Any) -> list[Any]:
-    """Models also write `{"plan": "pro"}` or `{"plan": {"value": "pro", "sources": [...]}}`. Anything else is dropped."""
+    """Models also write `{"plan": "pro"}` or `{"plan": {"value": "pro", "sources": [...]}}`. The rest is dropped."""
     changes = []
     for item in given if isinstance(given, list) else [given]:
         if not isinstance(item, dict):
@@ -90,7 +90,7 @@ class Reply(BaseModel):
 
 
 def reply_schema(value_schema: JsonSchema | None) -> JsonSchema:
-    """The schema that a provider holds the reply to. `value_schema` is for the typed profile's values, if it has one."""
+    """The schema that a provider holds the reply to. `value_schema` is for the values of a typed profile."""
     schema = portable_schema(Reply.model_json_schema())
     properties = schema["properties"]
     properties["ops"]["items"]["required"] = ["op", "sources"]

@@ -18,7 +18,7 @@ from langgraph_memory.records import MESSAGE
 from langgraph_memory.scopes import Scope
 from langgraph_memory.storage.ledger import Reader, Transaction
 from langgraph_memory.storage.links import copies_of, forgotten_rows, readers_of, spaces_read_by, thread_rows
-from langgraph_memory.storage.rows import Row
+from langgraph_memory.storage.rows import QUEUED, SET_ASIDE, Row
 
 
 def is_restorable(row: Row) -> bool:
@@ -48,6 +48,8 @@ def restore(transaction: Transaction, asked_for: Row) -> list[Row]:
         transaction.log("restore", space.path, [asked_for.id] if asked_for.id in ids else list(ids), count=len(ids))
         note_restored(transaction, space_id, ids)
         if any(row.pending for row in rows):
+            # The job of a message that was set aside has ended if it found the message forgotten.
+            transaction.amend(space_id, [row.pk for row in rows if row.pending == SET_ASIDE], pending=QUEUED)
             transaction.enqueue("extract", space_id)
         restored += back
     return sorted(restored, key=lambda row: row.pk != asked_for.pk)

@@ -136,7 +136,7 @@ class Recaller:
         return stored + fields + external
 
     def _typed_profile(self, scope: Scope, budget: int, shown: Collection[tuple[int, str]]) -> list[Hit]:
-        """The app has said that these fields matter, so they open a thread whatever the question. The newest go first."""
+        """The app has said that these fields matter, so they are shown whatever the question, newest first."""
         notes = self._field_notes(scope) if self._field_notes else []
         unseen = [note for note in reversed(notes) if (note.space_id, note.id) not in shown]
         offers = ([Hit(note, 1.0, {"profile": 1.0}, 0, len(note.text))] for note in unseen)
