@@ -11,7 +11,8 @@ from langgraph_memory.scopes import Kind
 from langgraph_memory.storage.extraction import facts_with_text, timeline_of
 from langgraph_memory.storage.ledger import Transaction
 from langgraph_memory.storage.rows import Row
-from langgraph_memory.writing.writer import Writer, draft, mark_outdated, new_row, revised
+from langgraph_memory.writing.drafts import draft
+from langgraph_memory.writing.writer import Writer, mark_outdated, new_row, revised
 
 CAUSE = "extraction"
 DATES = "dates"
