@@ -93,7 +93,7 @@ def output_options(recipient: Recipient, schema: JsonSchema) -> dict[str, Any]:
     if recipient.provider == "ollama":
         return {"format": schema}
     # LangChain's other integrations take OpenAI's form, and translate it.
-    described = {"name": "reply", "schema": schema}
+    described: dict[str, Any] = {"name": "reply", "schema": schema}
     if recipient.provider == "openai":
         described = {"name": "reply", "schema": _all_required(schema), "strict": True}
     return {"response_format": {"type": "json_schema", "json_schema": described}}
