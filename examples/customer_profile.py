@@ -4,6 +4,7 @@ With GOOGLE_API_KEY set, Gemini answers and extracts. With no key, scripted stan
 """
 
 import json
+import os
 from typing import Literal
 from uuid import uuid4
 
@@ -11,7 +12,6 @@ from langchain.agents import create_agent
 from pydantic import BaseModel, Field
 
 from langgraph_memory import Memory
-from langgraph_memory.models.gemini import gemini_configured
 from langgraph_memory.testing import ScriptedChatModel
 
 
@@ -51,7 +51,7 @@ with Memory(
     "./memory",
     profile_schema=Customer,
     extraction_instructions="Track the plan and the devices. Never keep anything about health.",
-    **({} if gemini_configured() else stand_ins),
+    **({} if os.environ.get("GOOGLE_API_KEY") else stand_ins),
 ) as memory:
     agent = create_agent(memory.model, middleware=[memory.middleware()], checkpointer=memory.checkpointer)
     user_id = f"mara-{uuid4().hex[:8]}"  # a new customer each time that this runs

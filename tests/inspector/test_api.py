@@ -70,4 +70,5 @@ def test_a_bound_inspector_lists_only_its_own_failures(memory, bound):
     memory.settings.extractor.replies = ["not JSON"]
     memory.for_user(**BEN).add_messages([{"role": "user", "content": "I moved to Nara."}], thread_id="t")
     assert len(memory.flush()) == 1
-    assert bound("status").json()["failed"] == []
+    status = bound("status")
+    assert status.json()["failed"] == [] and BEN["user_id"] not in status.text
