@@ -18,7 +18,7 @@ from langgraph_memory.forgetting.savers import SeenSavers
 from langgraph_memory.forgetting.transcripts import TranscriptFilter
 from langgraph_memory.graph.cache import AnswerCache
 from langgraph_memory.graph.checkpointer import Checkpointer
-from langgraph_memory.graph.identity import Switches, ThreadEntrance, ThreadGuard, runtime_of
+from langgraph_memory.graph.identity import Switches, ThreadEntrance, ThreadGuard, runtime_of, with_timezone
 from langgraph_memory.graph.nodes import Model, Node, recall_node, remember_node, respond_node
 from langgraph_memory.graph.runs import StepOpener
 from langgraph_memory.graph.turn import TurnRunner
@@ -39,6 +39,7 @@ from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.status import read_audit, read_scopes, read_status
 from langgraph_memory.store import ChromaStore
 from langgraph_memory.support.twins import twin
+from langgraph_memory.support.zones import check_timezone
 from langgraph_memory.transfer.options import DateOrder
 from langgraph_memory.transfer.report import ImportReport
 from langgraph_memory.transfer.transfers import Transfers
@@ -116,13 +117,21 @@ class Memory(Closeable):
         field_notes = partial(parts.profile.notes, ledger) if parts.profile else None
         recaller = Recaller(parts.retriever, loaded, mask, _agent_search(loaded, ledger), field_notes)
         recorder = Recorder(
-            ledger, threads, parts.writer, mask=mask, retention=loaded.retention, extracting=extractor is not None
+            ledger,
+            threads,
+            parts.writer,
+            mask=mask,
+            retention=loaded.retention,
+            extracting=extractor is not None,
+            zones=parts.zones,
         )
         self._entrance = ThreadEntrance(threads, checkpoints.location, seen_savers)
         blocks = BlockRenderer(ledger, cite=loaded.grounded)
         turns = TurnRunner(
             loaded,
-            steps=StepOpener(ledger, threads, self._entrance, recorder, blocks, TranscriptFilter(ledger, mask)),
+            steps=StepOpener(
+                ledger, threads, self._entrance, recorder, blocks, TranscriptFilter(ledger, mask), parts.zones
+            ),
             threads=threads,
             recaller=recaller,
             recorder=recorder,
@@ -142,6 +151,7 @@ class Memory(Closeable):
             recorder=recorder,
             eraser=parts.eraser,
             typed_profile=parts.profile,
+            zones=parts.zones,
             lifetime=lifetime,
         )
         self._transfers = Transfers(ledger, parts.writer, folder=self.path, agent_search=loaded.agent_search)
@@ -188,10 +198,15 @@ class Memory(Closeable):
         team_ids: Iterable[str] = (),
         agent_id: str | None = None,
         thread_id: str | None = None,
+        timezone: str | None = None,
     ) -> Handle:
-        """One user's memories. It also reads, but cannot change, those of the teams and the tenant."""
+        """One user's memories. It also reads, but cannot change, those of the teams and the tenant.
+
+        `timezone` is an IANA name such as "Asia/Tokyo". A write through the handle makes it the user's last known zone.
+        """
         scope = Scope(tenant_id, None, check_id("user_id", user_id), agent_id, thread_id)
-        return self._handle(Reach(scope, check_team_ids(team_ids)))
+        timezone = None if timezone is None else check_timezone(timezone)
+        return self._handle(Reach(scope, check_team_ids(team_ids), timezone))
 
     def for_team(self, team_id: str, *, tenant_id: str | None = None) -> Handle:
         """One team's memories. It also reads those of the tenant."""
@@ -204,8 +219,9 @@ class Memory(Closeable):
     def for_run(self, config: RunnableConfig | None = None) -> Handle:
         """The handle of the user whose run this is, for a node or tool of one's own. A server's authentication wins."""
         config = ensure_config(config)
-        reach = self._entrance.reach_of(config, runtime_of(config))
-        return self._handle(Reach(reach.scope.across_threads, reach.team_ids))
+        runtime = runtime_of(config)
+        reach = self._entrance.reach_of(config, runtime)
+        return self._handle(with_timezone(Reach(reach.scope.across_threads, reach.team_ids), config, runtime))
 
     # Graphs and agents
 
@@ -330,11 +346,23 @@ class Memory(Closeable):
             spaces = [preview.known_facts(self._ledger, scope)] if scope else []
         with scratch_store(self.settings, extractor) as scratch:
             ledger, writer = scratch.ledger, scratch.writer
+            preview.copy_zones(
+                self._ledger, ledger, [*filter(None, [scope]), *(rows[0].scope for rows in spaces if rows)]
+            )
             copied = [row for rows in spaces for row in preview.copy_rows(ledger, writer, rows)]
             if messages is not None:
-                recorder = Recorder(ledger, scratch.threads, writer, mask=scratch.mask, retention={}, extracting=False)
-                recorder.record_conversation(scope or Scope(user_id="preview"), thread_id or "preview", messages, "app")
-            return preview.run(ledger, scratch.worker, copied)
+                recorder = Recorder(
+                    ledger,
+                    scratch.threads,
+                    writer,
+                    mask=scratch.mask,
+                    retention={},
+                    extracting=False,
+                    zones=scratch.zones,
+                )
+                reach = Reach(scope or Scope(user_id="preview"))
+                recorder.record_conversation(reach, thread_id or "preview", messages, "app")
+            return preview.run(ledger, scratch.worker, scratch.zones, copied)
 
     def reindex(self, embeddings: Embeddings | str | None = None) -> None:
         """Switch to these embeddings, or to the default ones, and queue every memory for them.

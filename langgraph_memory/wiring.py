@@ -40,6 +40,7 @@ from langgraph_memory.storage.lifetime import Lifetime
 from langgraph_memory.storage.threads import Threads
 from langgraph_memory.storage.usage import add_usage
 from langgraph_memory.storage.worker import Handler, Worker
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.support.twins import twin
 from langgraph_memory.writing.derivation import DerivationJob
 from langgraph_memory.writing.editor import Editor
@@ -58,6 +59,7 @@ class StoreParts:
     ledger: Ledger
     index: VectorIndex
     threads: Threads
+    zones: UserZones
     vectorizer: Vectorizer
     retriever: Retriever
     writer: Writer
@@ -93,11 +95,13 @@ def open_store(
     resources.callback(index.close)
 
     threads = Threads(ledger)
+    zones = UserZones(ledger, settings.timezone)
     vectorizer = Vectorizer(ledger, settings.embeddings, timeout=settings.embed_timeout, mask=mask)
     retriever = Retriever(
         ledger,
         index,
         vectorizer.try_query,
+        zones=zones,
         ram_bytes=settings.ram_mb * _BYTES_PER_MB,
         stop_words=settings.stop_words,
         reranker=reranker,
@@ -106,7 +110,7 @@ def open_store(
     writer = Writer(ledger, vectorizer)
     editor = Editor(ledger, writer, probe)
     candidates_for = partial(Candidates, ledger, retriever, vectorizer.try_query)
-    judge = Judge(mask, partial(add_usage, ledger), timeout=settings.model_timeout)
+    judge = Judge(mask, partial(add_usage, ledger), timeout=settings.model_timeout, zones=zones)
     requests = ForgetRequests(ledger, candidates_for, judge, probe)
     seen_savers = SeenSavers() if seen_savers is None else seen_savers
     eraser = Eraser(ledger, threads, retriever, checkpoints, seen_savers, settings.retention)
@@ -124,7 +128,14 @@ def open_store(
         handlers["purge"] = Handler(eraser.purge)
     if extractor:
         extraction = ExtractionJob(
-            settings, extractor, ledger=ledger, retriever=retriever, writer=writer, mask=mask, profile=profile
+            settings,
+            extractor,
+            ledger=ledger,
+            retriever=retriever,
+            writer=writer,
+            mask=mask,
+            profile=profile,
+            zones=zones,
         )
         handlers["extract"] = Handler(extraction.run)
         handlers["forget"] = Handler(partial(requests.run, get_model=extractor))
@@ -145,6 +156,7 @@ def open_store(
         ledger,
         index,
         threads,
+        zones,
         vectorizer,
         retriever,
         writer,

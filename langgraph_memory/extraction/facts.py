@@ -35,8 +35,21 @@ def as_sources(ids: Iterable[str]) -> str:
     return orjson.dumps(list(dict.fromkeys(ids))).decode()
 
 
+def newest(sources: Sequence[Row]) -> Row:
+    return max(sources, key=lambda message: message.valid_from)
+
+
 def said_at(sources: Sequence[Row]) -> int:
-    return max(message.valid_from for message in sources)
+    return newest(sources).valid_from
+
+
+def is_newer(transaction: Transaction, target: Row, at: int) -> bool:
+    """Whether a memory was said after a time. A fact has its date from a message, which may have been dated ahead."""
+    if target.valid_from <= at:
+        return False
+    sources = transaction.latest(target.space_id, target.source_ids).values()
+    dated_by = [message for message in sources if message.valid_from == target.valid_from]
+    return not any(row.precedes(at, transaction.now) for row in (target, *dated_by))
 
 
 def _has_other_dates(statement: Statement, fact: Row) -> bool:
@@ -79,7 +92,7 @@ class FactWriter:
         if statement.text == fact.text and not _has_other_dates(statement, fact):
             return self.confirm(fact, statement.sources)
         at = said_at(statement.sources)
-        if at < fact.valid_from:
+        if is_newer(self._transaction, fact, at):
             self._add_past_value(statement, fact)
             return None
         # A model may cite the message with the old value too. Search must not be led there from the new one.
@@ -89,6 +102,7 @@ class FactWriter:
             statement.text,
             cause=CAUSE,
             at=at,
+            utc_offset=newest(statement.sources).utc_offset,
             form=statement.form,
             metadata=orjson.dumps(statement.metadata).decode(),
             sources=as_sources(message.id for message in sources),
@@ -98,7 +112,7 @@ class FactWriter:
 
     def end(self, fact: Row, sources: Sequence[Row]) -> None:
         """End a fact, unless it was learned after these messages."""
-        if said_at(sources) >= fact.valid_from:
+        if not is_newer(self._transaction, fact, said_at(sources)):
             self._writer.end(self._transaction, fact, said_at(sources), CAUSE)
 
     def save(self, row: Row) -> Row:
@@ -119,6 +133,7 @@ class FactWriter:
             kind=statement.kind,
             metadata=statement.metadata,
             at=said_at(sources),
+            utc_offset=newest(sources).utc_offset,
             form=statement.form,
             sources=as_sources(message.id for message in sources),
             thread_id=sources[-1].thread_id,

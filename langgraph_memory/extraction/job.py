@@ -16,7 +16,7 @@ from langgraph_memory.extraction.reply import Reply, read_reply, reply_schema
 from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.models.chat import complete_json
 from langgraph_memory.models.structured import JsonSchema
-from langgraph_memory.scopes import Scope
+from langgraph_memory.scopes import Reach, Scope
 from langgraph_memory.search.retriever import Retriever
 from langgraph_memory.settings import Settings
 from langgraph_memory.storage.extraction import count_waiting, next_pending, still_pending
@@ -25,6 +25,7 @@ from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import QUEUED, SET_ASIDE, WAITING, Row
 from langgraph_memory.storage.usage import add_usage
 from langgraph_memory.storage.worker import isolate
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.writing.writer import Writer
 
 Turn = list[Row]
@@ -76,6 +77,7 @@ class ExtractionJob:
         writer: Writer,
         mask: Callable[[str], str],
         profile: TypedProfile | None,
+        zones: UserZones,
     ) -> None:
         self._settings = settings
         self._get_model = get_model
@@ -84,6 +86,7 @@ class ExtractionJob:
         self._writer = writer
         self._mask = mask
         self._profile = profile
+        self._zones = zones
         self._next_backlog_call = 0.0
 
     def run(self, job: Job) -> bool:
@@ -121,7 +124,7 @@ class ExtractionJob:
         text = complete_json(
             self._get_model(),
             self._instructions,
-            request(batch, self._mask, self._profile),
+            request(batch, self._mask, self._zones.read(Reach(batch.last.scope)), self._profile),
             self._reply_schema,
             timeout=self._settings.model_timeout,
             about=batch.last.scope_with_thread,

@@ -8,13 +8,14 @@ from langgraph_memory.extraction.field_notes import field_of
 from langgraph_memory.extraction.job import queue_backlog
 from langgraph_memory.extraction.pieces import metadata_with_place
 from langgraph_memory.records import MESSAGE, Change, Preview, Usage
-from langgraph_memory.scopes import Scope
+from langgraph_memory.scopes import Reach, Scope
 from langgraph_memory.storage.extraction import count_waiting, drawn_rows, waiting_messages
 from langgraph_memory.storage.ledger import Ledger, Reader
 from langgraph_memory.storage.links import messages_preceding, thread_rows
 from langgraph_memory.storage.rows import WAITING, Row
 from langgraph_memory.storage.usage import read_usage
 from langgraph_memory.storage.worker import Worker
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.support import clock
 from langgraph_memory.writing.writer import Writer
 
@@ -78,15 +79,23 @@ def copy_rows(scratch: Ledger, writer: Writer, rows: Sequence[Row]) -> list[Row]
         return writer.insert(transaction, transaction.open(rows[0].scope.space).id, drafts)
 
 
-def run(scratch: Ledger, worker: Worker, copied: Sequence[Row]) -> Preview:
+def copy_zones(reader: Reader, scratch: Ledger, scopes: Sequence[Scope]) -> None:
+    """Give these users their time zones in the scratch store, so that the extractor is told the same days."""
+    with scratch.write() as transaction:
+        for scope in scopes:
+            if space := reader.space(scope.space):
+                transaction.set_timezone(transaction.open(space.path).id, space.timezone)
+
+
+def run(scratch: Ledger, worker: Worker, zones: UserZones, copied: Sequence[Row]) -> Preview:
     """Have the extractor read the messages that wait in the scratch store."""
     queue_backlog(scratch, None)
     unfinished = worker.drain(["extract"])
     usage = sum(read_usage(scratch), Usage())
-    return Preview(list(_changes_in(scratch, copied)), usage, [*scratch.jobs.failures(), *unfinished])
+    return Preview(list(_changes_in(scratch, zones, copied)), usage, [*scratch.jobs.failures(), *unfinished])
 
 
-def _changes_in(scratch: Reader, copied: Sequence[Row]) -> Iterator[Change]:
+def _changes_in(scratch: Reader, zones: UserZones, copied: Sequence[Row]) -> Iterator[Change]:
     """What has happened to the facts and summaries of the scratch store. Of a summary, only the last text counts."""
     copied_pks = {row.pk for row in copied}
     for space in scratch.spaces_where():
@@ -94,9 +103,10 @@ def _changes_in(scratch: Reader, copied: Sequence[Row]) -> Iterator[Change]:
         for row in drawn_rows(scratch, space.id):
             old = previous.get(row.id)
             previous[row.id] = row
+            record = row.record(zones.of(Reach(row.scope), [space]))
             is_passing_summary = row.form == "summary" and row.state != "current"
             if row.pk not in copied_pks and not is_passing_summary:
                 replaces = old is not None and old.ended_at is None and row.form != "summary"
-                yield Change("update" if replaces else "add", row.record(), old.text if old and replaces else None)
+                yield Change("update" if replaces else "add", record, old.text if old and replaces else None)
             if row.ended_at is not None and row.form != "summary":
-                yield Change("forget" if row.state == "forgotten" else "delete", row.record(), None)
+                yield Change("forget" if row.state == "forgotten" else "delete", record, None)

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from langgraph_memory.extraction.batch import MAX_FACT_LENGTH, Batch
-from langgraph_memory.extraction.facts import CAUSE, DATES, FactWriter, Statement, as_sources, said_at
+from langgraph_memory.extraction.facts import CAUSE, DATES, FactWriter, Statement, as_sources, is_newer, newest, said_at
 from langgraph_memory.extraction.field_notes import field_of, position_of, value_of
 from langgraph_memory.extraction.pieces import metadata_with_place, place_in
 from langgraph_memory.extraction.profile import TypedProfile
@@ -128,7 +128,7 @@ class Reconciler:
         for op in ops:
             target, sources = self._shown[str(op.id)], [row for row in self._sources(op) if not was_carried_out(row)]
             # A request in an old conversation does not reach what was learned after it.
-            if sources and target.valid_from <= said_at(sources):
+            if sources and not is_newer(transaction, target, said_at(sources)):
                 targets.append(target)
                 requests += sources
         if targets:
@@ -188,6 +188,7 @@ class Reconciler:
         if not text:
             return None
         old = orjson.loads(batch.summary.metadata) if batch.summary else {}
+        dated_by = newest([last, batch.summary]) if batch.summary else last
         return new_row(
             last.scope,
             text,
@@ -197,7 +198,8 @@ class Reconciler:
                 "facts": list(dict.fromkeys([*old.get("facts", ()), *self._written]))[-_MAX_FACTS_IN_SUMMARY:],
                 "token_count": old.get("token_count", 0) + sum(count_tokens(row.text) for row in batch.finished),
             },
-            at=max(last.valid_from, batch.summary.valid_from) if batch.summary else last.valid_from,
+            at=dated_by.valid_from,
+            utc_offset=dated_by.utc_offset,
             form="summary",
             thread_id=last.thread_id,
             sources=as_sources(message.id for message in batch.messages.values()),

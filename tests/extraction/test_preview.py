@@ -50,3 +50,13 @@ def test_waiting_messages_are_previewed_and_go_on_waiting(open_memory):
     say(memory, "I moved to Kyoto", thread="b")
     assert ("update", "Lives in Kyoto", "Lives in Osaka") in described(memory.preview_consolidation())
     assert (facts(memory), memory.status().waiting_turns) == ([], 4)
+
+
+def test_a_preview_counts_days_in_the_users_zone(open_memory):
+    """The extractor is told the same day as in a real run."""
+    model = extractor({})
+    memory = open_memory(model=model, consolidate=False)
+    say(memory, "I keep bees", timezone="Asia/Tokyo")
+    message = {"role": "user", "content": "Dentist tomorrow", "created_at": "2026-05-11T23:00:00Z"}
+    memory.preview_consolidation(memory.for_user("u").scope, messages=[message])
+    assert "2026-05-12 Tue" in model.prompts[0][-1].text
