@@ -167,7 +167,9 @@ def main() -> None:
             for system, embeddings, classifier in ways:
                 if chosen := [each for each in conversations if system == "ours" or "facts" in each]:
                     held = stack.enter_context(holding(system, embeddings, *chosen))
-                    groups.append((f"{name} {system} {embeddings.model}", Searcher(held, embeddings, classifier), chosen))
+                    groups.append(
+                        (f"{name} {system} {embeddings.model}", Searcher(held, embeddings, classifier), chosen)
+                    )
         for _ in range(ROUNDS):
             data = [
                 each

@@ -21,6 +21,7 @@ _MAX_CAUSES = 8
 _NO_CREDIT = re.compile(r"credits are depleted|insufficient_quota|credit balance is too low")
 """Gemini, OpenAI and Anthropic report spent credit in these words, with the status of a rate limit or a bad request."""
 _VERTEX_MODEL = re.compile(r"(?:locations/(?P<location>[\w-]+))?/publishers/google/")
+_ABOUT_SCHEMA = re.compile(r"schema|format|grammar|output_?config|structured|json mode", re.IGNORECASE)
 _ADVICE = {
     400: "The provider refused the request; this error's __cause__ has its reason.",
     401: "Check the API key.",
@@ -39,7 +40,9 @@ def model_error(error: Exception, who: str) -> ModelError:
     """Turn a provider's exception into a `ModelError`, without its message, which may quote the prompt."""
     if isinstance(error, ModelError):
         return error
-    status = _http_status(error)
+    if _has_class_named(error, "LengthFinishReason"):  # With a schema, OpenAI's SDK raises for a reply that is cut off.
+        return TruncatedError(f"{who}'s reply was cut off (LENGTH). Raise its limit on output tokens.")
+    status = http_status(error)
     if _has_class_named(error, "ContextOverflow"):
         message = f"{who} was sent more than its window holds. Lower context_limit, or correct the model's profile."
     elif status:
@@ -75,6 +78,12 @@ def exhausted_quota(error: BaseException) -> Quota | None:
     """Return the quota that Google says is used up. Of several, it is the one that takes longest to clear."""
     quotas = [quota for cause in _causes(error) for quota in violated_quotas(cause)]
     return max(quotas, key=lambda quota: quota.outlasts_a_wait, default=None)
+
+
+def refuses_schema(error: BaseException) -> bool:
+    """Whether a provider has turned a request down for its structured output. Only the error's wording tells."""
+    is_refusal = http_status(error) in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+    return is_refusal and bool(_ABOUT_SCHEMA.search(str(error)))
 
 
 def server_delay(error: BaseException) -> float | None:
@@ -134,7 +143,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def _http_status(error: BaseException) -> int | None:
+def http_status(error: BaseException) -> int | None:
     for cause in _causes(error):
         if "throttl" in str(_aws_part(cause, "Error").get("Code")).lower():
             return HTTPStatus.TOO_MANY_REQUESTS.value  # Inside a stream, Bedrock's throttling has no status of its own.
@@ -152,7 +161,7 @@ def _http_status(error: BaseException) -> int | None:
 
 def _meant_status(error: BaseException) -> int | None:
     """Return the status that names the cause, where a provider sends a vaguer one."""
-    status = _http_status(error)
+    status = http_status(error)
     if status in (HTTPStatus.BAD_REQUEST, HTTPStatus.TOO_MANY_REQUESTS):
         messages = " ".join(map(str, _causes(error)))
         if _NO_CREDIT.search(messages):

@@ -1,4 +1,4 @@
-"""Format 2 adds time zones, the dates that a text speaks of, and the order in which imports are embedded."""
+"""Format 2 adds time zones, the dates that a text speaks of, the order of embedding and the extractor's usage."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Integer, Text, column, table, text
@@ -11,6 +11,13 @@ _DAY = 86_400_000_000
 
 def upgrade() -> None:
     schema = op.get_context().version_table_schema
+    counters = ("calls", "input_tokens", "output_tokens", "cached_tokens", "estimated_calls")
+    op.create_table(
+        "extractor_usage",
+        Column("space", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+        *(Column(name, BigInteger, nullable=False) for name in counters),
+        schema=schema,
+    )
     op.add_column("spaces", Column("timezone", Text), schema=schema)
     op.add_column("records", Column("utc_offset", Integer), schema=schema)
     # Format 1 stored a bare date as midnight in UTC. Without an offset of 0, it would be a day early in the Americas.
