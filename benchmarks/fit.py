@@ -42,7 +42,7 @@ SET_BALANCE = 0.7
 ROWS_KEPT = 150
 """Rows further down hold too little of the probability to move the fit."""
 CHANGES_OF_TOPIC = 0.3
-"""This share of the questions is asked after turns about something else, so that the fit learns to ignore such turns."""
+"""This share of the questions is asked after turns about something else, so that the fit learns to ignore those."""
 FACT_SIGNALS = ("has facts", "its facts")
 
 

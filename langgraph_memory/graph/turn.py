@@ -45,12 +45,13 @@ from langgraph_memory.models.messages import (
 )
 from langgraph_memory.models.providers import call_options, shortest_cached_prompt
 from langgraph_memory.prompt import grounding
-from langgraph_memory.prompt.recall import Embed, Recalled, Recaller
+from langgraph_memory.prompt.recall import Recalled, Recaller
 from langgraph_memory.prompt.references import references_to
 from langgraph_memory.prompt.thinking import digest_of
 from langgraph_memory.prompt.unmanaged import with_memories_only
 from langgraph_memory.prompt.window import Prompt, Window, as_system, fit_window
 from langgraph_memory.search.ranking import Hit
+from langgraph_memory.search.retriever import Embed
 from langgraph_memory.settings import Settings
 from langgraph_memory.storage.rows import new_id, stable_id
 from langgraph_memory.storage.threads import Threads

@@ -93,11 +93,7 @@ def _parse(references: Any) -> tuple[list[Reference], list[Line]]:
     stored, external = [], []
     for item in references if isinstance(references, (list, tuple)) else ():
         match item:
-            case [str(), str(), int(), int(), int(), bool(), *rest] if list(map(type, rest)) in (
-                [],
-                [int],
-                [int, bool],
-            ):
+            case [str(), str(), int(), int(), int(), bool(), *rest] if tuple(map(type, rest)) in _ENDINGS:
                 stored.append(Reference(*item))
             case {"id": str(id_), "text": str(text), "at": int(at), "metadata": str(metadata)}:
                 row = Row(id=id_, kind="semantic", text=text, valid_from=at, metadata=metadata)

@@ -370,7 +370,7 @@ class PoolMatch:
         if kinds is None or query.reading is None:
             return {}
         of_self, who, request = query.chance(*ASKS_OF_SELF), query.chance("who"), query.chance("request")
-        signals = {
+        signals: Signals = {
             "lasting": kinds.log_odds["lasting"] * of_self,
             "identity": kinds.log_odds["identity"] * who,
             "no topic": meaning * who,  # "Who am I?" has no topic, so to resemble it is no merit.
@@ -394,7 +394,7 @@ class PoolMatch:
         terms, in_passage = self._term_strengths(earlier.keywords)
         weights = np.array([earlier.keywords.weights[term] for term in terms], np.float32)
         scale = earlier.weight / max(float(weights.sum()), _LEAST_QUERY_WEIGHT) ** 0.5
-        signals = {"keywords of earlier turns": pool.max_per_row(weights @ in_passage) * np.float32(scale)}
+        signals: Signals = {"keywords of earlier turns": pool.max_per_row(weights @ in_passage) * np.float32(scale)}
         if earlier.vector is not None:
             similarities = self._baseline.similarities(pool, earlier.vector)
             signals["meaning of earlier turns"] = pool.max_per_row(similarities) * earlier.weight
@@ -403,7 +403,7 @@ class PoolMatch:
     def _date_signals(self) -> Signals:
         query, table = self._query, self._pool.table
         told_first, told_end = table["dates"][..., 0], table["dates"][..., 1]
-        signals = {}
+        signals: Signals = {}
         if (agenda := query.chance("agenda")) > _LEAST_CHANCE:
             signals["upcoming"] = (told_end > query.parsed.today).any(axis=1) * np.float32(agenda)
         if not query.parsed.periods:

@@ -45,12 +45,9 @@ def draft(row: Row, spans: Sequence[tuple[int, int]] | None = None) -> Draft:
     if row.kind == "factual" and row.form in FACTS and metadata.get("core"):
         traits |= CORE
     dates = _dates_of(row, metadata)
-    derived = {
-        "traits": traits,
-        "dates": orjson.dumps(dates).decode() if dates else None,
-        "last_date": max(end for _, end in dates) - 1 if dates else None,
-    }
-    return Draft(row._replace(**derived), passages)
+    as_json = orjson.dumps(dates).decode() if dates else None
+    last_date = max((end - 1 for _, end in dates), default=None)
+    return Draft(row._replace(traits=traits, dates=as_json, last_date=last_date), passages)
 
 
 def _dates_of(row: Row, metadata: dict[str, Any]) -> list[tuple[int, int]]:
