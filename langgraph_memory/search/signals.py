@@ -397,7 +397,7 @@ class PoolMatch:
         signals: Signals = {"keywords of earlier turns": pool.max_per_row(weights @ in_passage) * np.float32(scale)}
         if earlier.vector is not None:
             similarities = self._baseline.similarities(pool, earlier.vector)
-            signals["meaning of earlier turns"] = pool.max_per_row(similarities) * earlier.weight
+            signals["meaning of earlier turns"] = pool.max_per_row(similarities * earlier.weight)
         return signals
 
     def _date_signals(self) -> Signals:
@@ -422,7 +422,7 @@ class PoolMatch:
         share_told = (overlap.max(axis=0).clip(0) / (told_end - told_first).clip(1)).max(axis=1)
         speaks_of_it = np.sqrt(share_told, dtype=np.float32)
         told_rarity = -log((speaks_of_it.sum() + 0.5) / (query.keywords.passages + 0.5))
-        return signals | {
+        by_date: Signals = {
             "said then": (nearness == 1) * np.float32(rarity * (1 - agenda)),
             "said soon after": nearness * np.float32(rarity * (1 - agenda)),
             "speaks of that date": speaks_of_it * told_rarity,
@@ -430,6 +430,7 @@ class PoolMatch:
             # Of a text that was said several times, the copy from that period is the one asked for.
             "said again": self.features.priors["said again"] * (1 - nearness),
         }
+        return signals | by_date
 
     def _same_question(self, coverage: Floats) -> Floats:
         """1 for an earlier asking of the same question, which matches best of all and yet tells the model nothing."""
