@@ -29,6 +29,10 @@ _SETTINGS_FILES = ("config.json", "modules.json", "sentence_bert_config.json", _
 _LARGE_FILES = ("model.safetensors", "tokenizer.json")
 _TYPES = ("bert", "xlm-roberta", "modernbert")
 _ACTIVATIONS = ("gelu", "gelu_new", "relu", "silu")
+_POOLING_MODES = {"cls": "cls", "cls_token": "cls", "mean": "mean", "mean_tokens": "mean"}
+"""The ways of pooling that `Encoder` has, under each name that Sentence Transformers has given them."""
+_MODULES = ("Transformer", "Pooling", "Normalize")
+_USE_AN_OBJECT = "Pass it as a LangChain object instead of by name."
 _MOST_TOKENS = 512
 _ROBERTA_NAMES = {"roberta.": "bert.", "classifier.dense.": "pooler.dense.", "classifier.out_proj.": "classifier."}
 """The parts of RoBERTa's weight names that BERT spells in another way."""
@@ -86,7 +90,10 @@ def _download(model: str) -> tuple[Path, dict[str, Any]]:
     The settings come before the weights. Offline, a cache that has the weights therefore lacks a settings file only if
     the model has none, and not because a download was cut short.
     """
-    _check_architecture(model, json.loads((_fetch(model, *_SETTINGS_FILES) / "config.json").read_bytes()))
+    settings = _fetch(model, *_SETTINGS_FILES)
+    _check_architecture(model, json.loads((settings / "config.json").read_bytes()))
+    _check_modules(model, settings)
+    _pooling_mode(model, settings)  # A model that cannot be used is refused before its weights are downloaded.
     source = _fetch(model, *_SETTINGS_FILES, *_LARGE_FILES)
     if _needs_pooling_file(model, source) and not (source / _POOLING).exists():
         raise ModelError(f"The copy of {model} in {source} lacks {_POOLING}. Connect to huggingface.co to complete it.")
@@ -113,7 +120,7 @@ def _convert(model: str, folder: Path) -> None:
 
     stated_length = _read_json(source / "sentence_bert_config.json").get("max_seq_length")
     max_tokens = min(stated_length or config["max_position_embeddings"], _MOST_TOKENS)
-    first_token = _read_json(source / _POOLING).get("pooling_mode_cls_token", False)
+    first_token = _pooling_mode(model, source) == "cls"
     (folder / "about.json").write_text(json.dumps({"max_tokens": max_tokens, "first_token": first_token}), "utf-8")
     shutil.copyfile(source / "tokenizer.json", folder / "tokenizer.json")
 
@@ -133,10 +140,31 @@ def _check_architecture(model: str, config: dict[str, Any]) -> None:
     activation = config.get("hidden_activation") or config.get("hidden_act")
     positions = config.get("position_embedding_type", "absolute")
     if config.get("model_type") not in _TYPES or positions != "absolute" or activation not in _ACTIVATIONS:
+        raise ModelError(f"{model} is not a plain BERT, XLM-RoBERTa or ModernBERT model. {_USE_AN_OBJECT}")
+
+
+def _check_modules(model: str, source: Path) -> None:
+    """Refuse a model that has further layers, such as a dense one after its pooling."""
+    listed = source / "modules.json"
+    for module in json.loads(listed.read_bytes()) if listed.exists() else ():
+        name = module["type"].rpartition(".")[2]
+        if name not in _MODULES:
+            raise ModelError(f"{model} has a {name} module, which is not implemented. {_USE_AN_OBJECT}")
+
+
+def _pooling_mode(model: str, source: Path) -> str:
+    """How the tokens' vectors become the text's: "cls" takes the first, and "mean", the default, their mean."""
+    settings = _read_json(source / _POOLING)
+    flags = [
+        key.removeprefix("pooling_mode_") for key, on in settings.items() if key.startswith("pooling_mode_") and on
+    ]
+    stated = settings.get("pooling_mode") or flags or "mean"
+    name = stated if isinstance(stated, str) else " and ".join(stated)
+    if name not in _POOLING_MODES:
         raise ModelError(
-            f"{model} is not a plain BERT, XLM-RoBERTa or ModernBERT model. "
-            "Pass it as a LangChain object instead of by name."
+            f"{model} pools its tokens by {name}, and only the first token or the mean is implemented. {_USE_AN_OBJECT}"
         )
+    return _POOLING_MODES[name]
 
 
 def _read_weights(file: Path, config: dict[str, Any]) -> dict[str, Any]:

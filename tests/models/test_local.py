@@ -1,5 +1,6 @@
 """The real local models. The first run downloads them."""
 
+import json
 import os
 import subprocess
 import sys
@@ -11,7 +12,9 @@ from huggingface_hub import hf_hub_download
 from langchain_core.documents import Document
 
 from langgraph_memory.errors import ModelError
-from langgraph_memory.models.local import LocalEmbeddings, LocalReranker
+from langgraph_memory.models.encoder import shared_encoder
+from langgraph_memory.models.local import DEFAULT_EMBEDDER, LocalEmbeddings, LocalReranker
+from tests.support.hub import POOLING, tiny_model
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -33,8 +36,8 @@ def finish(process):
     [
         ("multilingual", "ペットは何ですか", ["猫を飼っています", "来週は大阪に出張です"]),
         ("multilingual", "Where do I work?", ["銀行に勤めています", "寿司が好きです"]),
-        (None, "ペットは何ですか", ["猫を飼っています", "来週は大阪に出張です"]),
-        (None, "Where do I work?", ["銀行に勤めています", "寿司が好きです"]),
+        pytest.param(None, "ペットは何ですか", ["猫を飼っています", "来週は大阪に出張です"], marks=pytest.mark.slow),
+        pytest.param(None, "Where do I work?", ["銀行に勤めています", "寿司が好きです"], marks=pytest.mark.slow),
         ("english", "Which pet do I have?", ["My cat is called Miso.", "The train leaves at nine."]),
         ("intfloat/e5-small-v2", "Which pet do I have?", ["My cat is called Miso.", "The train leaves at nine."]),
     ],
@@ -44,6 +47,27 @@ def test_meaning_decides(model, query, texts):
     embeddings = LocalEmbeddings(model)
     right, wrong = np.array(embeddings.embed_documents(texts)) @ embeddings.embed_query(query)
     assert right > wrong + 0.03
+
+
+@pytest.mark.slow
+def test_the_default_model_gives_the_similarities_of_its_card():
+    """The texts and the cosines, at all 768 dimensions, are the example in IBM's model card (Apache 2.0)."""
+    queries = [
+        "What is the tallest mountain in Japan?",
+        "Wer hat das Lied Achy Breaky Heart geschrieben?",
+        "ドイツの首都はどこですか？",
+    ]
+    passages = [
+        "富士山は、静岡県と山梨県にまたがる活火山で、標高3776.12 mで日本最高峰の独立峰である。",
+        "Achy Breaky Heart is a country song written by Don Von Tress. Originally titled Don't Tell My Heart and "
+        "performed by The Marcy Brothers in 1991.",
+        "Berlin ist die Hauptstadt und ein Land der Bundesrepublik Deutschland. Die Stadt ist mit rund 3,7 Millionen "
+        "Einwohnern die bevölkerungsreichste Kommune Deutschlands.",
+    ]
+    stated = [[0.9393, 0.6899, 0.7627], [0.6780, 0.9598, 0.7062], [0.7818, 0.7342, 0.9172]]
+    vectors = np.array(shared_encoder(DEFAULT_EMBEDDER).embed(queries + passages))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    assert vectors[:3] @ vectors[3:].T == pytest.approx(np.array(stated), abs=0.01)
 
 
 def test_e5_gets_its_prefixes():
@@ -142,3 +166,43 @@ def test_unusable_model_is_explained(tmp_path, monkeypatch, config, words):
     (tmp_path / "model.safetensors").touch()
     with pytest.raises(ModelError, match=words):
         LocalEmbeddings(tmp_path).embed_query("tea")
+
+
+@pytest.fixture
+def embed_with(tmp_path_factory, monkeypatch):
+    """Embeds a text with a tiny model in a folder, in which one settings file is replaced."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+    def embed(file, settings):
+        folder = tmp_path_factory.mktemp("model")
+        for name, data in (tiny_model() | {file: json.dumps(settings).encode()}).items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(data)
+        return LocalEmbeddings(folder).embed_query("green tea")
+
+    return embed
+
+
+def test_pooling_is_read_in_both_spellings(embed_with):
+    """Sentence Transformers has written it as flags and as a name."""
+    first = embed_with(POOLING, {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False})
+    mean = embed_with(POOLING, {"pooling_mode_cls_token": False, "pooling_mode_mean_tokens": True})
+    assert (
+        embed_with(POOLING, {"pooling_mode": "cls"}) == first != mean == embed_with(POOLING, {"pooling_mode": "mean"})
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "settings", "words"),
+    [
+        (POOLING, {"pooling_mode_max_tokens": True, "pooling_mode_mean_tokens": False}, "by max_tokens,"),
+        (POOLING, {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": True}, "by cls_token and mean_tokens"),
+        (POOLING, {"pooling_mode": "lasttoken"}, "by lasttoken"),
+        (POOLING, {"pooling_mode": ["cls", "max"]}, "by cls and max"),
+        ("modules.json", [{"path": "2_Dense", "type": "sentence_transformers.models.Dense"}], "a Dense module"),
+    ],
+)
+def test_what_is_not_implemented_is_refused(embed_with, file, settings, words):
+    """Such a model would give other vectors than those that it was trained to give."""
+    with pytest.raises(ModelError, match=f"{words}.*LangChain object"):
+        embed_with(file, settings)
