@@ -1,17 +1,14 @@
 """The extractor's reply: its shape, and how it is read."""
 
-import re
-from contextlib import suppress
-from datetime import date
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, model_validator
 
 from langgraph_memory.errors import ModelError
+from langgraph_memory.language.dates import stated_periods
 from langgraph_memory.models.structured import JsonSchema, parse_json_reply, portable_schema
 from langgraph_memory.scopes import Kind
 
-_DAY_OR_RANGE = re.compile(r"\d{4}-\d\d-\d\d(/\d{4}-\d\d-\d\d)?", re.ASCII)
 _MAX_DATES = 20
 
 
@@ -19,17 +16,9 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _is_day_or_range(value: object) -> bool:
-    if isinstance(value, str) and _DAY_OR_RANGE.fullmatch(value):
-        with suppress(ValueError):
-            days = [date.fromisoformat(day) for day in value.split("/")]
-            return days[0] <= days[-1]
-    return False
-
-
 def _valid_dates(given: Any) -> list[str]:
     """A bad date is dropped, because the fact is worth keeping without it."""
-    dates = filter(_is_day_or_range, given if isinstance(given, list) else [given])
+    dates = [item for item in (given if isinstance(given, list) else [given]) if stated_periods([item])]
     return list(dict.fromkeys(dates))[:_MAX_DATES]
 
 

@@ -4,6 +4,7 @@
 `grammar` groups the tokens into mentions, and `resolve` places each mention in the calendar.
 """
 
+import re
 from contextlib import suppress
 from datetime import date, timedelta
 
@@ -13,6 +14,8 @@ from langgraph_memory.language.dates.spans import Period
 from langgraph_memory.language.dates.tokens import tokenize
 
 __all__ = ["Period", "periods", "periods_told", "stated_periods"]
+
+_DAY_OR_RANGE = re.compile(r"(\d{4}-\d\d-\d\d)(?:/(\d{4}-\d\d-\d\d))?", re.ASCII)
 
 
 def periods(folded: str, today: date) -> list[Period]:
@@ -35,9 +38,10 @@ def stated_periods(value: object) -> list[Period]:
     """Read a list of ISO days and ranges, such as `["2027-01-08", "2027-01-09/2027-01-11"]`. The rest is skipped."""
     found = []
     for item in value if isinstance(value, list) else ():
-        with suppress(ValueError, OverflowError):
-            first, _, last = str(item).partition("/")
-            found.append((date.fromisoformat(first), date.fromisoformat(last or first) + timedelta(days=1)))
+        if isinstance(item, str) and (match := _DAY_OR_RANGE.fullmatch(item)):
+            first, last = match.groups(default=item)
+            with suppress(ValueError, OverflowError):
+                found.append((date.fromisoformat(first), date.fromisoformat(last) + timedelta(days=1)))
     return [(first, end) for first, end in found if first < end]
 
 
