@@ -87,6 +87,8 @@ class Failure:
     attempts: int
     parked: bool
     """A parked job waits for `retry`; any other is tried again by itself."""
+    rate_limited: bool = False
+    """Whether it only waits for a model's rate limit or quota."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -124,20 +124,23 @@ def _summary(outcome: ImportReport, dry_run: bool) -> str:
 
 
 def _embed_or_leave_queued(memory: Memory, wait: bool | None) -> None:
-    waiting = memory.status().unembedded
-    if wait or (wait is None and waiting <= _MAX_PASSAGES_AWAITED):
-        _wait_for_vectors(memory)
-    elif waiting:
+    if wait or (wait is None and memory.status().unembedded <= _MAX_PASSAGES_AWAITED):
+        _wait_for_vectors(memory, must_finish=bool(wait))
+    if waiting := memory.status().unembedded:
         remark(
             f"They are found by keywords now. {counted(waiting, 'passage')} will be embedded in the background of "
             "`chat` or your app, or at once by `langgraph-memory worker --once`."
         )
 
 
-def _wait_for_vectors(memory: Memory) -> None:
-    failures = flush_with_progress(memory, "Embedding", lambda status: status.unembedded)
+def _wait_for_vectors(memory: Memory, *, must_finish: bool) -> None:
+    """Raise if anything is left without a vector. Unless it `must_finish`, work may go on waiting for a rate limit."""
+    all_failures = flush_with_progress(memory, "Embedding", lambda status: status.unembedded)
+    failures = sorted((each for each in all_failures if each.job == "embed"), key=lambda each: each.rate_limited)
+    if failures and not must_finish and all(failure.rate_limited for failure in failures):
+        return
     if left := memory.status().unembedded:
-        cause = next((f" {failure.error}" for failure in failures if failure.job == "embed"), "")
+        cause = f" {failures[0].error}" if failures else ""
         raise OperationError(
             f"The records are stored and found by keywords, but {counted(left, 'passage')} could not be embedded."
             f"{cause} Run `langgraph-memory retry` once the embedder works."

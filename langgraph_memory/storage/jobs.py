@@ -112,6 +112,8 @@ class Job(NamedTuple):
     """Why the last attempt failed."""
     parked: bool
     """Whether the job has failed too often to be tried again by itself."""
+    rate_limited: bool
+    """Whether the `error`, if there is one, is a model's rate limit."""
 
 
 class Backlog(NamedTuple):
@@ -157,6 +159,7 @@ def _columns_after_failure(attempts: int, error: Exception) -> dict[str, Any]:
         "attempts": attempts,
         "error": describe(error),
         "parked": attempts >= MAX_ATTEMPTS,
+        "rate_limited": retry_after is not None,
         "due_at": _seconds_from_now(max(backoff, retry_after or 0)),
     }
 
@@ -352,8 +355,9 @@ class JobQueue(forks.ForkAware):
 
     def failures(self) -> list[Failure]:
         """Describe each job whose last attempt failed."""
+        scope = func.coalesce(spaces.c.path, "")
         failed = (
-            select(jobs.c.kind, func.coalesce(spaces.c.path, ""), jobs.c.error, jobs.c.attempts, jobs.c.parked)
+            select(jobs.c.kind, scope, jobs.c.error, jobs.c.attempts, jobs.c.parked, jobs.c.rate_limited)
             .outerjoin(spaces, spaces.c.id == jobs.c.space_id)
             .where(jobs.c.error.is_not(None))
             .order_by(jobs.c.id)

@@ -1,6 +1,6 @@
 """The ledger's tables. A change here needs a migration, and raises the format version."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text, false, text
 
 FORMAT_VERSION = "2"
 
@@ -173,6 +173,7 @@ jobs = Table(
     Column("attempts", Integer, nullable=False),
     Column("error", Text),
     Column("parked", Boolean, nullable=False),
+    Column("rate_limited", Boolean, nullable=False, server_default=false()),
     Index("jobs_by_subject", "space_id", "kind", "key", unique=True),
     Index("jobs_by_due", "kind", "due_at"),
     _partial_index("jobs_by_holder", "holder IS NOT NULL", "holder"),

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from langgraph_memory.cli import main
+from tests.support.gemini import FreeTier
 from tests.transfer.histories import exchange
 
 
@@ -56,6 +57,17 @@ def test_import_says_when_embedding_fails(cli, save, monkeypatch):
     monkeypatch.setattr("langgraph_memory.models.gemini_embeddings.GeminiEmbeddings.embed_documents", refuse)
     result = cli("import", save("a.csv", "text\nOne\n"), "--user", "mio", code=1)
     assert "1 passage could not be embedded" in result.stderr
+
+
+def test_a_rate_limit_fails_an_import_only_with_wait(cli, save, gemini):
+    """The records are stored, and what is over the minute's quota stays queued."""
+    gemini.tier = FreeTier()
+    path = save("a.csv", "text\n" + "".join(f"Note {number}\n" for number in range(150)))
+    result = cli("import", path, "--user", "mio")
+    assert "100 texts a minute" in result.stderr and "will be embedded in the background" in result.stderr
+    status = json.loads(cli("status", "--json").stdout)
+    assert status["unembedded"] and [failure["rate_limited"] for failure in status["failed"]] == [True]
+    assert "could not be embedded" in cli("import", path, "--user", "mio", "--wait", code=1).stderr
 
 
 @pytest.mark.slow

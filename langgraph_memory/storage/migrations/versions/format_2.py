@@ -1,7 +1,7 @@
-"""Format 2 adds time zones, the dates that a text speaks of, the order of embedding and the extractor's usage."""
+"""Format 2 adds time zones, a text's dates, the order of embedding, rate-limited jobs and the extractor's usage."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Integer, Text, column, table, text
+from sqlalchemy import BigInteger, Boolean, Column, Integer, Text, column, false, table, text
 
 revision = "2"
 down_revision = "1"
@@ -18,6 +18,7 @@ def upgrade() -> None:
         *(Column(name, BigInteger, nullable=False) for name in counters),
         schema=schema,
     )
+    op.add_column("jobs", Column("rate_limited", Boolean, nullable=False, server_default=false()), schema=schema)
     op.add_column("spaces", Column("timezone", Text), schema=schema)
     op.add_column("records", Column("utc_offset", Integer), schema=schema)
     # Format 1 stored a bare date as midnight in UTC. Without an offset of 0, it would be a day early in the Americas.
