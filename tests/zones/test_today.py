@@ -1,6 +1,8 @@
 """The date in the prompt."""
 
+import math
 import re
+import threading
 from datetime import timedelta
 
 import pytest
@@ -9,6 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from sqlalchemy import Engine, event
 
 from langgraph_memory import MemoryContext, UsageError
+from langgraph_memory.search import vectorizer
 from langgraph_memory.testing import ScriptedChatModel
 from tests.support.turns import Chat, as_text, calling, chain, config
 
@@ -165,18 +168,22 @@ def test_the_reply_without_a_model_quotes_no_date_line(memory):
     assert dates_in(reply) == []
 
 
-def test_a_new_zone_costs_a_turn_no_statement(open_memory):
+def test_a_new_zone_costs_a_turn_no_statement(open_memory, monkeypatch):
     """The zone is read with the user's space, and written with their message."""
+    monkeypatch.setattr(vectorizer, "_RECHECK_SECONDS", math.inf)  # This read follows the clock, not the turns.
     memory = open_memory(model=ScriptedChatModel(), consolidate=False, background=False)
     graph, statements = memory.graph(), []
 
     def count(user, **zone):
+        # A first turn is not counted: its node and its checkpoint race to claim the thread, so one or both may write.
+        graph.invoke({"messages": "Hi"}, config(user, user))
         statements.clear()
         graph.invoke({"messages": "Hello"}, config(user, user, **zone))
         return len(statements)
 
     def note(_connection, _cursor, statement, *_):
-        statements.append(statement)
+        if not threading.current_thread().name.startswith("memory-"):  # Idle workers poll for jobs.
+            statements.append(statement)
 
     event.listen(Engine, "before_cursor_execute", note)
     try:
