@@ -102,6 +102,7 @@ class Lifetime:
 
     def _kinds_to_finish_at_close(self) -> set[JobKind]:
         kinds = self._runnable_kinds() if self._background else set()
+        kinds.discard("derive")  # It reads the whole store after an upgrade, and goes on at the next opening.
         if not self._chroma.connected:
             # Chroma takes a second to load, which a short program should not have to spend on its way out.
             kinds.discard("index")
