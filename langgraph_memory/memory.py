@@ -155,7 +155,13 @@ class Memory(Closeable):
             lifetime=lifetime,
         )
         self._transfers = Transfers(
-            ledger, parts.writer, parts.vectorizer, mask=mask, folder=self.path, agent_search=loaded.agent_search
+            ledger,
+            parts.writer,
+            parts.vectorizer,
+            parts.zones,
+            mask=mask,
+            folder=self.path,
+            agent_search=loaded.agent_search,
         )
         self._get_model = get_model
         self._is_consolidating = extractor is not None
@@ -352,7 +358,7 @@ class Memory(Closeable):
             preview.copy_zones(
                 self._ledger, ledger, [*filter(None, [scope]), *(rows[0].scope for rows in spaces if rows)]
             )
-            copied = [row for rows in spaces for row in preview.copy_rows(ledger, writer, rows)]
+            copied = [row for rows in spaces for row in preview.copy_rows(ledger, writer, scratch.zones, rows)]
             if messages is not None:
                 recorder = Recorder(
                     ledger,

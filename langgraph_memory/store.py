@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -94,6 +95,7 @@ class ChromaStore(BaseStore, Closeable):
         self._vectorizer = parts.vectorizer
         self._retriever = parts.retriever
         self._writer = parts.writer
+        self._zones = parts.zones
         self._eraser = parts.eraser
         self._lifetime = parts.lifetime
 
@@ -192,10 +194,11 @@ class ChromaStore(BaseStore, Closeable):
         if not all(op.namespace for op in puts.values()):
             raise InvalidNamespaceError("Namespace cannot be empty.")
         stored = listing.rows_at(self._ledger, puts)
+        zone_at = cache(self._zones.read_at)
         drafts, deleted = [], []
         for address, op in puts.items():
             if op.value is not None:
-                drafts.append(to_draft(op, self._fields, ttl_span(op.ttl), stored.get(address)))
+                drafts.append(to_draft(op, self._fields, zone_at, ttl_span(op.ttl), stored.get(address)))
             elif address in stored:
                 deleted.append(stored[address])
         self._writer.commit("store", self._writer.complete(drafts, embed=True), delete=deleted)

@@ -110,15 +110,15 @@ def open_store(
         reranker=reranker,
     )
     probe = Probe(ledger, vectorizer, yes=REQUESTS, no=OTHER_MESSAGES)
-    writer = Writer(ledger, vectorizer)
-    editor = Editor(ledger, writer, probe)
+    writer = Writer(ledger, vectorizer, zones)
+    editor = Editor(ledger, writer, probe, zones)
     candidates_for = partial(Candidates, ledger, retriever, vectorizer.try_query)
     judge = Judge(mask, partial(add_usage, ledger), timeout=settings.model_timeout, zones=zones)
     requests = ForgetRequests(ledger, candidates_for, judge, probe)
     seen_savers = SeenSavers() if seen_savers is None else seen_savers
     eraser = Eraser(ledger, threads, retriever, checkpoints, seen_savers, settings.retention)
 
-    derivation = DerivationJob(ledger)
+    derivation = DerivationJob(ledger, zones)
     derivation.queue_if_outdated()
 
     handlers: dict[JobKind, Handler] = {

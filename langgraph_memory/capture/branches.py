@@ -20,7 +20,6 @@ from langgraph_memory.storage.links import outdated_at, source_links
 from langgraph_memory.storage.rows import QUEUED, Row
 from langgraph_memory.storage.threads import Threads
 from langgraph_memory.support.limits import MAX_TEXT
-from langgraph_memory.writing.drafts import draft
 from langgraph_memory.writing.writer import Writer, revised
 
 IsOnBranch = Callable[[str], bool | None]
@@ -127,7 +126,7 @@ class Branches:
             _end(transaction, row.space_id, [row])
         else:
             again = revised(earlier, earlier.text, cause=LEFT_BRANCH, at=row.valid_from, sources=earlier.sources)
-            self._writer.save(transaction, [draft(again._replace(state="current"))])
+            self._writer.save_rows(transaction, [again._replace(state="current")])
 
     def _read_again(self, transaction: Transaction, space_id: int, summaries: Sequence[Row]) -> None:
         sources = transaction.latest(space_id, {id_ for summary in summaries for id_ in summary.source_ids})
@@ -149,12 +148,12 @@ class Branches:
 
     def _save_edits(self, transaction: Transaction, space_id: int, edits: Sequence[Row]) -> None:
         latest = transaction.latest(space_id, [row.id for row in edits])
-        drafts = [
-            draft(row._replace(state="current", ended_at=None, end_cause=None, seq=now.seq, pending=self._pending))
+        rows = [
+            row._replace(state="current", ended_at=None, end_cause=None, seq=now.seq, pending=self._pending)
             for row in edits
             if (now := latest.get(row.id)) and now.state == "current"
         ]
-        self._writer.save(transaction, drafts)
+        self._writer.save_rows(transaction, rows)
 
 
 def _was_masked_otherwise(stored: str, text: str) -> bool:

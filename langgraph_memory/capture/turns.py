@@ -85,9 +85,9 @@ class Recorder:
             return []
         with_offset = [row for row in rows if row.role == "user" and row.utc_offset]
         undated_ids = {message.id for message in conversation if message.at is None}
-        zone = known_zone(reach, self._ledger.spaces([scope.space])) if undated_ids else None
+        zone = self._zones.read_known(reach)
         rows = [row.said_in(zone) if row.id in undated_ids else row for row in rows]
-        drafts = self._writer.prepare(rows, embed=False)
+        drafts = self._writer.prepare(rows, zone or self._zones.default, embed=False)
         with self._ledger.write(actor) as transaction:
             if reach.timezone:
                 transaction.set_timezone(transaction.open(scope.space).id, reach.timezone)
@@ -209,7 +209,7 @@ class Recorder:
         if not rows:
             return []
         zone = known_zone(view.reach, view.spaces)
-        drafts = self._writer.prepare([row.said_in(zone) for row in rows], embed=False)
+        drafts = self._writer.prepare([row.said_in(zone) for row in rows], zone or self._zones.default, embed=False)
         shown_spaces = {item.space for item in shown if item.space}
         turn_began = asked_at(view.question) if view.question else None
         with self._threads.write_unless_erased(view.scope, view.thread) as transaction:

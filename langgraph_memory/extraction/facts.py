@@ -11,7 +11,6 @@ from langgraph_memory.scopes import Kind
 from langgraph_memory.storage.extraction import facts_with_text, timeline_of
 from langgraph_memory.storage.ledger import Transaction
 from langgraph_memory.storage.rows import Row
-from langgraph_memory.writing.drafts import draft
 from langgraph_memory.writing.writer import Writer, mark_outdated, new_row, revised
 
 CAUSE = "extraction"
@@ -116,7 +115,7 @@ class FactWriter:
             self._writer.end(self._transaction, fact, said_at(sources), CAUSE)
 
     def save(self, row: Row) -> Row:
-        return self._writer.save(self._transaction, [draft(row)])[0]
+        return self._writer.save_rows(self._transaction, [row])[0]
 
     def same_facts(self, statement: Statement) -> list[Row]:
         """Every revision, in any state, of the facts that have the statement's text and no other dates."""

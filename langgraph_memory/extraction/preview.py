@@ -8,7 +8,7 @@ from langgraph_memory.extraction.field_notes import field_of
 from langgraph_memory.extraction.job import queue_backlog
 from langgraph_memory.extraction.pieces import metadata_with_place
 from langgraph_memory.records import MESSAGE, Change, Preview, Usage
-from langgraph_memory.scopes import Reach, Scope
+from langgraph_memory.scopes import Scope
 from langgraph_memory.storage.extraction import count_waiting, drawn_rows, waiting_messages
 from langgraph_memory.storage.ledger import Ledger, Reader
 from langgraph_memory.storage.links import messages_preceding, thread_rows
@@ -70,13 +70,14 @@ def _drawn(reader: Reader, space_id: int) -> list[Row]:
     return [row for row in live if len(row.text) <= MAX_FACT_LENGTH or row.form == "summary" or field_of(row)]
 
 
-def copy_rows(scratch: Ledger, writer: Writer, rows: Sequence[Row]) -> list[Row]:
+def copy_rows(scratch: Ledger, writer: Writer, zones: UserZones, rows: Sequence[Row]) -> list[Row]:
     """Write rows of one space to the scratch store, and return them as they stand there."""
     if not rows:
         return []
-    drafts = writer.prepare(rows, embed=False)
+    path = rows[0].scope.space
+    drafts = writer.prepare(rows, zones.read_at(path), embed=False)
     with scratch.write() as transaction:
-        return writer.insert(transaction, transaction.open(rows[0].scope.space).id, drafts)
+        return writer.insert(transaction, transaction.open(path).id, drafts)
 
 
 def copy_zones(reader: Reader, scratch: Ledger, scopes: Sequence[Scope]) -> None:
@@ -103,7 +104,7 @@ def _changes_in(scratch: Reader, zones: UserZones, copied: Sequence[Row]) -> Ite
         for row in drawn_rows(scratch, space.id):
             old = previous.get(row.id)
             previous[row.id] = row
-            record = row.record(zones.of(Reach(row.scope), [space]))
+            record = row.record(zones.of_space(space))
             is_passing_summary = row.form == "summary" and row.state != "current"
             if row.pk not in copied_pks and not is_passing_summary:
                 replaces = old is not None and old.ended_at is None and row.form != "summary"

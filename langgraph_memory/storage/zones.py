@@ -36,7 +36,17 @@ class UserZones:
         return known_zone(reach, spaces) or self.default
 
     def read(self, reach: Reach) -> tzinfo:
-        return self.of(reach, () if reach.timezone else self._ledger.spaces([reach.scope.space]))
+        return self.read_known(reach) or self.default
+
+    def read_known(self, reach: Reach) -> tzinfo | None:
+        return known_zone(reach, () if reach.timezone else self._ledger.spaces([reach.scope.space]))
+
+    def of_space(self, space: Space | None) -> tzinfo:
+        """The zone for work that no caller names one for: the space's last known one, or else the default."""
+        return (find_zone(space.timezone) if space and space.timezone else None) or self.default
+
+    def read_at(self, path: str) -> tzinfo:
+        return self.of_space(self._ledger.space(path))
 
     def learn_from(self, transaction: Transaction, reach: Reach, message: Row) -> None:
         """Make the offset that a user's message came with their last known zone, before the message is saved.

@@ -4,6 +4,7 @@ import gc
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from itertools import islice
 
 from langgraph_memory.errors import MissingUserError, UsageError
@@ -11,6 +12,7 @@ from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.scopes import parse_namespace
 from langgraph_memory.storage.ledger import Ledger, Reader, batches
 from langgraph_memory.storage.transfer import SeenKeys
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.transfer.apply import apply_plan, end_missing
 from langgraph_memory.transfer.entries import Entry, Located, UnreadableSourceError
 from langgraph_memory.transfer.history import with_own_thread
@@ -37,6 +39,7 @@ class Importer:
         self,
         ledger: Ledger,
         writer: Writer,
+        zones: UserZones,
         source: Source,
         scopes: ScopeResolver,
         report: ImportReport,
@@ -48,6 +51,7 @@ class Importer:
     ) -> None:
         self._ledger = ledger
         self._writer = writer
+        self._zones = zones
         self._source = source
         self._scopes = scopes
         self._report = report
@@ -78,7 +82,7 @@ class Importer:
         some_lack_user = False
         some_are_valid = False
         with closing(SeenKeys()) as seen, closing(self._source.read()) as entries:
-            keys = KeyAssigner(self._tag, self._scopes, seen)
+            keys = KeyAssigner(self._tag, self._scopes, seen, cache(self._zones.read_at))
             for entry in entries:
                 if isinstance(entry, Problem):
                     self._report.problems.append(entry)

@@ -4,7 +4,9 @@ A record whose id is not unique everywhere gets a key of two parts: a hash of it
 for its source. That is how two files can both have a row 1.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 from typing import Any
 
 from langgraph_memory.errors import UsageError
@@ -47,6 +49,8 @@ class Incoming:
     key_type: KeyType
     unindexed: tuple[int, ...]
     match_columns: MatchColumns
+    zone: tzinfo
+    """The time zone of its owner."""
     _drafts: list[Draft] | None = field(default=None, init=False)
 
     @property
@@ -69,7 +73,7 @@ class Incoming:
         if row.revision in self.unindexed or not row.text:
             return Draft(row, [])
         if row.kind:
-            return draft(row)
+            return draft(row, self.zone)
         # A plain store item is found by its vectors only, so its passages have no terms.
         return Draft(row, [Passage(start, stop, b"") for start, stop in split_passages(row.text)])
 
@@ -84,10 +88,11 @@ def _for_backlog(item: Draft) -> Draft:
 class KeyAssigner:
     """Turns the entries of one source into `Incoming` records, and finds those that the source has twice."""
 
-    def __init__(self, tag: str, scopes: ScopeResolver, seen: SeenKeys) -> None:
+    def __init__(self, tag: str, scopes: ScopeResolver, seen: SeenKeys, zone_at: Callable[[str], tzinfo]) -> None:
         self._tag = tag
         self._scopes = scopes
         self._seen = seen
+        self._zone_at = zone_at
 
     def assign(self, entry: Entry, where: str) -> Incoming | None:
         """Return the entry with its namespace and key, or `None` if it repeats an earlier entry of the source."""
@@ -107,7 +112,8 @@ class KeyAssigner:
         if not row.updated_at:
             changes["updated_at"] = clock.now()
         rows = [revision._replace(**changes) for revision in entry.rows]
-        return Incoming(parsed.space, rows, row.updated_at, entry.key_type, entry.unindexed, entry.match_columns)
+        zone = self._zone_at(parsed.space)
+        return Incoming(parsed.space, rows, row.updated_at, entry.key_type, entry.unindexed, entry.match_columns, zone)
 
     def _claim_key(self, entry: Entry, namespace: str, where: str) -> str | None:
         row = entry.rows[-1]

@@ -13,6 +13,7 @@ from langgraph_memory.errors import LangGraphMemoryError, MissingUserError, Usag
 from langgraph_memory.scopes import Scope
 from langgraph_memory.search.vectorizer import Vectorizer
 from langgraph_memory.storage.ledger import Ledger
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.transfer.options import Options
 from langgraph_memory.transfer.report import ImportReport
 from langgraph_memory.writing.writer import Writer
@@ -36,6 +37,7 @@ class Transfers:
         ledger: Ledger,
         writer: Writer,
         vectorizer: Vectorizer,
+        zones: UserZones,
         *,
         mask: Callable[[str], str],
         folder: Path,
@@ -44,6 +46,7 @@ class Transfers:
         self._ledger = ledger
         self._writer = writer
         self._vectorizer = vectorizer
+        self._zones = zones
         self._mask = mask
         self._folder = folder
         self._agent_search = agent_search
@@ -71,6 +74,7 @@ class Transfers:
             importer = Importer(
                 self._ledger,
                 self._writer,
+                self._zones,
                 opened,
                 ScopeResolver(into, options.users, opened.read, keep_users=options.keep_users),
                 report,

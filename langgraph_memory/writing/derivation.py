@@ -4,12 +4,15 @@ It runs `draft` again on the rows, and then writes the keyword index again from 
 together with the job's key, which names the step and the last passage done, so a run that is killed loses no work.
 """
 
+from datetime import tzinfo
+
 from langgraph_memory.language.traits import CORE
 from langgraph_memory.storage import derived, postings
 from langgraph_memory.storage.derived import StoredDraft
 from langgraph_memory.storage.jobs import Job
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import Draft
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.writing import drafts
 
 PASSAGES_PER_BATCH = 200
@@ -22,8 +25,9 @@ _ROWS, _INDEX = "rows", "index"
 class DerivationJob:
     """Queues and runs the `derive` jobs of a store."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, zones: UserZones) -> None:
         self._ledger = ledger
+        self._zones = zones
         self._version = drafts.DERIVATION_VERSION
 
     def queue_if_outdated(self) -> None:
@@ -45,8 +49,9 @@ class DerivationJob:
     def _derive_rows(self, job: Job, after: int) -> bool:
         # Only rows with passages are read. One without is never searched, so it needs nothing derived.
         batch, last_id = derived.read_batch(self._ledger, job.space_id, after, PASSAGES_PER_BATCH)
+        zone = self._zones.of_space(self._ledger.space_by_id(job.space_id))
         # A plain store item has no kind. It is found by its vectors only.
-        pairs = [(stored, _derive_again(stored)) for stored in batch if stored.row.kind]
+        pairs = [(stored, _derive_again(stored, zone)) for stored in batch if stored.row.kind]
         next_key = f"{_INDEX} 0" if last_id is None else f"{_ROWS} {last_id}"
         with self._ledger.write() as transaction:
             space = transaction.reopen(job.space_id)
@@ -68,8 +73,8 @@ class DerivationJob:
             return self._ledger.jobs.advance(transaction.connection, job, f"{_INDEX} {last_id}")
 
 
-def _derive_again(stored: StoredDraft) -> Draft:
+def _derive_again(stored: StoredDraft, zone: tzinfo) -> Draft:
     spans = [(passage.start, passage.stop) for passage in stored.passages.values()]
-    row, passages = drafts.draft(stored.row, spans)
+    row, passages = drafts.draft(stored.row, zone, spans)
     # The user relies on what is in their profile, so an upgrade takes nothing out of it.
     return Draft(row._replace(traits=row.traits | (stored.row.traits & CORE)), passages)

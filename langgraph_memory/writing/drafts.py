@@ -1,6 +1,7 @@
 """Derives from a memory's text all that is stored beside it, apart from its vectors."""
 
 from collections.abc import Sequence
+from datetime import tzinfo
 from functools import lru_cache
 from pathlib import PurePosixPath
 from struct import pack
@@ -24,9 +25,10 @@ _HEADING_KEYS = ("title", "aliases", "topic", "tags", "task")
 """The metadata whose words are indexed with every passage of a memory."""
 
 
-def draft(row: Row, spans: Sequence[tuple[int, int]] | None = None) -> Draft:
+def draft(row: Row, zone: tzinfo = UTC, spans: Sequence[tuple[int, int]] | None = None) -> Draft:
     """Derive what search needs from a row's text: its traits, its dates, and its passages with their keyword terms.
 
+    `zone` is the user's. In a row that has no offset of its own, it decides which day "tomorrow" is.
     A stored row passes the `spans` of the passages that it has, because its vectors were made from those.
     """
     if row.form == "plan":  # A plan is never searched.
@@ -44,18 +46,18 @@ def draft(row: Row, spans: Sequence[tuple[int, int]] | None = None) -> Draft:
             traits = traits_of(text, folded, words)
     if row.kind == "factual" and row.form in FACTS and metadata.get("core"):
         traits |= CORE
-    dates = _dates_of(row, metadata)
+    dates = _dates_of(row, metadata, zone)
     as_json = orjson.dumps(dates).decode() if dates else None
     last_date = max((end - 1 for _, end in dates), default=None)
     return Draft(row._replace(traits=traits, dates=as_json, last_date=last_date), passages)
 
 
-def _dates_of(row: Row, metadata: dict[str, Any]) -> list[tuple[int, int]]:
+def _dates_of(row: Row, metadata: dict[str, Any], zone: tzinfo) -> list[tuple[int, int]]:
     """The periods that a row speaks of: those in its metadata, which the extractor sets, or else those in its text."""
     if not (row.form in FACTS or row.is_from_person):
         return []
     found = stated_periods(metadata.get("dates"))
-    found = found or periods_told(fold(row.text[:_DATED_CHARACTERS]), to_date(row.day(UTC)))
+    found = found or periods_told(fold(row.text[:_DATED_CHARACTERS]), to_date(row.day(zone)))
     shortest_first = sorted(found, key=lambda period: period[1] - period[0])
     return [(to_day(first), to_day(end)) for first, end in shortest_first[:MOST_DATES]]
 

@@ -13,7 +13,7 @@ from langgraph_memory.search.probes import Probe
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.links import copies_of, forgotten_rows
 from langgraph_memory.storage.rows import Row, plan_id
-from langgraph_memory.storage.zones import known_zone
+from langgraph_memory.storage.zones import UserZones, known_zone
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_PATH, check_text
 from langgraph_memory.writing.sharing import shared_copy, sharing_target
@@ -49,10 +49,11 @@ def only_own(reach: Reach, rows: Iterable[Row]) -> list[Row]:
 class Editor:
     """Checks that a caller may make a change to one memory, and has the `Writer` or `forgetting/` make it."""
 
-    def __init__(self, ledger: Ledger, writer: Writer, probe: Probe) -> None:
+    def __init__(self, ledger: Ledger, writer: Writer, probe: Probe, zones: UserZones) -> None:
         self._ledger = ledger
         self._writer = writer
         self._probe = probe
+        self._zones = zones
 
     def find(self, reach: Reach, id: str) -> Row | None:
         """The newest revision of a memory that the caller may read, whatever its state."""
@@ -178,7 +179,11 @@ class Editor:
         return self._save(reach, row.said_in(known_zone(reach, ())), timezone=timezone, **options)
 
     def _save(self, reach: Reach, row: Row, **options: Any) -> Row:
-        return self._writer.commit(actor_of(reach), self._writer.prepare([row], embed=True), **options)[0]
+        zone = self._zones.read_known(reach)
+        if row.utc_offset is None and row.scope.space != reach.scope.space:
+            row = row.said_in(zone)  # A shared space does not know the author's zone, so the copy keeps its own day.
+        drafts = self._writer.prepare([row], zone or self._zones.default, embed=True)
+        return self._writer.commit(actor_of(reach), drafts, **options)[0]
 
 
 def thread_plan_id(reach: Reach) -> str:

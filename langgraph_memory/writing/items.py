@@ -3,7 +3,8 @@
 In a memory's namespace, a value's `text` (or LangMem's `content`) is the memory, and the rest is its metadata.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import tzinfo
 from typing import Any, cast
 
 import orjson
@@ -52,13 +53,21 @@ def ttl_span(minutes: float | None) -> int | None:
     return int(minutes * 60 * clock.SECOND)
 
 
-def to_draft(op: PutOp, fields: Sequence[str], ttl: int | None = None, old: Row | None = None) -> Draft:
-    """What a put writes. `fields` are the store's default paths to embed, and `old` is the row that it replaces."""
+def to_draft(
+    op: PutOp, fields: Sequence[str], zone_at: Callable[[str], tzinfo], ttl: int | None = None, old: Row | None = None
+) -> Draft:
+    """What a put writes.
+
+    Args:
+        fields: The store's default paths to embed.
+        zone_at: Gives the time zone of the space at a path.
+        old: The row that the put replaces.
+    """
     namespace, now = ".".join(op.namespace), clock.now()
     check_size("The namespace with the key", len(f"{namespace}{op.key}".encode(errors="replace")), MAX_PATH, "bytes")
     value_json = to_json("The value", dict(op.value) if isinstance(op.value, Mapping) else op.value)
     value = orjson.loads(value_json)
-    _, scope, kind = parse_namespace(namespace)
+    space, scope, kind = parse_namespace(namespace)
     row = Row(
         namespace=namespace,
         key=op.key,
@@ -80,7 +89,7 @@ def to_draft(op: PutOp, fields: Sequence[str], ttl: int | None = None, old: Row 
     row = _with_text_and_metadata(row, value, op.index or None)
     if op.index is False or not row.text:
         return Draft(row, [])  # A row with no passages is never searched, so nothing is derived from it.
-    return draft(row)
+    return draft(row, zone_at(space))
 
 
 def _texts_at(value: dict[str, Any], paths: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from datetime import tzinfo
 from typing import Any
 from zlib import crc32
 
@@ -13,6 +14,7 @@ from langgraph_memory.scopes import Kind, Scope, parse_namespace
 from langgraph_memory.search.vectorizer import Vectorizer
 from langgraph_memory.storage.ledger import Ledger, Transaction
 from langgraph_memory.storage.rows import QUEUED, Draft, Row, new_id
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_PATH, check_size, check_text, to_json
 from langgraph_memory.writing.drafts import draft
@@ -78,13 +80,14 @@ class Writer:
     themselves, because they have more to write in it.
     """
 
-    def __init__(self, ledger: Ledger, vectorizer: Vectorizer) -> None:
+    def __init__(self, ledger: Ledger, vectorizer: Vectorizer, zones: UserZones) -> None:
         self._ledger = ledger
         self._vectorizer = vectorizer
+        self._zones = zones
 
-    def prepare(self, rows: Iterable[Row], *, embed: bool) -> list[Draft]:
-        """Turn rows into drafts. Without `embed`, a background job adds their vectors after they are saved."""
-        return self.complete([draft(row) for row in rows], embed=embed)
+    def prepare(self, rows: Iterable[Row], zone: tzinfo, *, embed: bool) -> list[Draft]:
+        """Turn the rows of a user in `zone` into drafts. Without `embed`, a background job adds their vectors."""
+        return self.complete([draft(row, zone) for row in rows], embed=embed)
 
     def complete(self, drafts: list[Draft], *, embed: bool) -> list[Draft]:
         """The rest of `prepare`, for a caller that has cut its own passages."""
@@ -134,6 +137,11 @@ class Writer:
             transaction.log(action, path, [row.id for row in rows])
             saved += rows
         return saved
+
+    def save_rows(self, transaction: Transaction, rows: Sequence[Row]) -> list[Row]:
+        """Like `save`, for a few rows that were only built inside the transaction."""
+        drafts = [draft(row, self._zones.of_space(transaction.open(row.scope.space))) for row in rows]
+        return self.save(transaction, drafts)
 
     def save_messages(
         self,

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from langgraph_memory import Memory
 from langgraph_memory.language.traits import CORE
 from langgraph_memory.storage import derived, postings, schema
 from langgraph_memory.storage.rows import POSTING, invert
+from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.testing import HashEmbeddings
 from langgraph_memory.writing import derivation, drafts
 from tests.search.test_spellings import found_by_keywords
@@ -77,11 +79,15 @@ def assert_up_to_date(memory):
             assert sorted(stored) == sorted(zip(terms.tolist(), entries.tolist(), strict=True))
 
 
+def run_job(ledger, job):
+    return derivation.DerivationJob(ledger, UserZones(ledger, None)).run(job)
+
+
 def run_batches(memory):
     """Run the derive jobs by hand, and yield after each batch."""
     with open_ledger(memory) as ledger:
         while job := ledger.jobs.claim("derive", "elsewhere 1 test"):
-            ledger.jobs.finish(job, more=derivation.DerivationJob(ledger).run(job))
+            ledger.jobs.finish(job, more=run_job(ledger, job))
             yield job.key
 
 
@@ -122,8 +128,8 @@ def test_new_columns_are_filled_and_the_profile_is_kept(open_memory, monkeypatch
         memory.for_user("ann").add("Drinks tea", metadata={"core": True})
     draft = drafts.draft
 
-    def next_draft(row, spans):
-        return draft(row, spans)._replace(row=row._replace(traits=1, dates="[[5,6]]", last_date=5))
+    def next_draft(row, zone, spans):
+        return draft(row, zone, spans)._replace(row=row._replace(traits=1, dates="[[5,6]]", last_date=5))
 
     monkeypatch.setattr(drafts, "DERIVATION_VERSION", drafts.DERIVATION_VERSION + 1)
     monkeypatch.setattr(drafts, "draft", next_draft)
@@ -145,6 +151,19 @@ def test_an_erasure_in_the_middle_loses_nothing(old, open_memory, step):
     assert found_by_keywords(memory.for_user("ann"), "Lodz") == {*TRIPS[:10], *TRIPS[20:]}
 
 
+def test_close_leaves_the_work_to_the_next_opening(old, open_memory, monkeypatch):
+    """A program that writes a little just after an upgrade does not wait for its space to be derived."""
+    with monkeypatch.context() as patch:
+        patch.setattr(derivation.DerivationJob, "run", lambda *_: time.sleep(0.01) or True)  # It never ends.
+        memory = open_memory()
+        memory.for_user("ann").add("Back from Łomża")
+        assert memory.close(timeout=30) == []
+    memory = open_memory(background=False)
+    assert memory.status().pending["derive"] == 2
+    list(run_batches(memory))
+    assert_up_to_date(memory)
+
+
 def test_a_replaced_job_writes_nothing(old, open_memory):
     """A worker that is overtaken by another release leaves the rows to that release."""
     memory = open_memory(background=False)
@@ -153,7 +172,7 @@ def test_a_replaced_job_writes_nothing(old, open_memory):
         job = ledger.jobs.claim("derive", "elsewhere 1 test")
         for version in (99, drafts.DERIVATION_VERSION):
             derived.adopt_version(ledger, version)
-            derivation.DerivationJob(ledger).run(job)
+            run_job(ledger, job)
     assert table(memory, "passages") == before
 
 

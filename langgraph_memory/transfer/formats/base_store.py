@@ -111,7 +111,8 @@ def _destination(item: Item, pattern: list[str], options: Options, *, has_target
 def _to_entry(item: Item, destination: _Destination) -> Entry:
     # `to_draft` reads the kind from the namespace, so build one with a placeholder user. It is replaced below.
     namespace = Scope(user_id="any").namespace(destination.kind) if destination.kind else item.namespace
-    row, passages = to_draft(PutOp(namespace, destination.key, item.value), ["$"])
+    # Any zone will do, because the importer derives the row's dates again once it knows the owner.
+    row, passages = to_draft(PutOp(namespace, destination.key, item.value), ["$"], lambda _: clock.UTC)
     created_at = clock.to_stamp(item.created_at)
     row = row._replace(
         namespace=destination.labels,
