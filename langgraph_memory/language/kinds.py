@@ -132,6 +132,16 @@ EXAMPLES = {
 }
 KINDS = tuple(EXAMPLES)
 
+PARAPHRASES = (
+    ("my automobile broke down", "the car won't start"),
+    ("she is a physician", "he works as doctor"),
+    ("heavy rain all day", "wet, stormy weather"),
+    ("our puppy barks", "that dog growls"),
+    ("supper tasted great", "delicious evening meal"),
+    ("cheap airline tickets", "low-cost flights"),
+)
+"""Each pair means about the same and shares no word, so only an embedder that reads meaning can match them up."""
+
 PROFILE = ("identity", "constraint", "instruction")
 """The kinds of statement that may matter in any conversation."""
 LASTING = (*PROFILE, "lasting")

@@ -1,8 +1,8 @@
 """Reads off a text's embedding what kind of text it is, and what part of a person's life it bears on.
 
 A classifier is linear, so it costs one small matrix product, and works in every language that the embedder knows. The
-built-in local models have trained ones, which `benchmarks/train.py` makes. Any other embedder is calibrated on the few
-dozen sentences in `language/kinds.py`, which is enough for kinds but not for subjects.
+built-in local models have trained ones, which `benchmarks/train.py` makes. Any other embedder is calibrated on the
+hundred sentences in `language/kinds.py`, which is enough for kinds but not for subjects.
 """
 
 from __future__ import annotations
@@ -14,17 +14,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from langgraph_memory.language.kinds import EXAMPLES, KINDS, PROFILE
+from langgraph_memory.language.kinds import EXAMPLES, KINDS, PARAPHRASES, PROFILE
 from langgraph_memory.search.probes import PerEmbedder, fit_ridge
 from langgraph_memory.search.vectorizer import Vectorizer
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import Vectors
 
 TRAINED = Path(__file__).with_name("classifiers")
-SENTENCES = [sentence for kind in KINDS for sentence in EXAMPLES[kind]]
-_KIND_OF_SENTENCE = np.array([number for number, kind in enumerate(KINDS) for _ in EXAMPLES[kind]])
-_LEAST_ACCURACY = 0.35
-"""The share of the sentences whose kind must be told when each is left out of the fit. Chance gives about 0.07."""
+SENTENCES = [sentence for group in (*EXAMPLES.values(), *PARAPHRASES) for sentence in group]
+_KIND_OF_EXAMPLE = np.array([number for number, kind in enumerate(KINDS) for _ in EXAMPLES[kind]])
+_LEAST_PAIRS_MATCHED = len(PARAPHRASES) - 1
 _TEMPERATURES = np.geomspace(1, 40, 20)
 _SENTENCES_AS_QUERIES = 2
 _SAME_MODEL_COSINE = 0.98
@@ -129,14 +128,15 @@ def _from_fields(fields: Sequence[Any]) -> Classifier:
 
 
 def calibrate(vectors: Vectors, query_shift: Vectors) -> Classifier | None:
-    """Fit a classifier of kinds to the vectors of `SENTENCES`, or return `None` if they do not separate.
+    """Fit a classifier of kinds to the vectors of `SENTENCES`, or return `None` if they hold no meaning.
 
     `query_shift` is how a text's vector as a query differs from its vector as a document.
     """
-    labels = np.eye(len(KINDS))[_KIND_OF_SENTENCE]
-    fit = fit_ridge(vectors, labels)
-    if np.mean(fit.left_out.argmax(axis=1) == _KIND_OF_SENTENCE) < _LEAST_ACCURACY:
+    if not _reads_meaning(vectors):
         return None
+    examples = vectors[: len(_KIND_OF_EXAMPLE)]
+    labels = np.eye(len(KINDS))[_KIND_OF_EXAMPLE]
+    fit = fit_ridge(examples, labels)
 
     # The scores are scaled until they are as sure of the left-out sentences as they have reason to be.
     def likelihood(temperature: float) -> float:
@@ -145,7 +145,14 @@ def calibrate(vectors: Vectors, query_shift: Vectors) -> Classifier | None:
     for_memories = max(_TEMPERATURES, key=likelihood) * np.column_stack([fit.weights.T, fit.offset])
     for_queries = for_memories.copy()
     for_queries[:, -1] -= for_queries[:, :-1] @ query_shift
-    return _from_fields([for_memories, for_queries, 0, vectors.mean(axis=0)])
+    return _from_fields([for_memories, for_queries, 0, examples.mean(axis=0)])
+
+
+def _reads_meaning(vectors: Vectors) -> bool:
+    """Whether, going by the vectors of `SENTENCES`, nearly every paraphrase is nearest to its own partner."""
+    pairs = vectors[len(_KIND_OF_EXAMPLE) :] - vectors.mean(axis=0)
+    nearest = (pairs[0::2] @ pairs[1::2].T).argmax(axis=1)
+    return bool((nearest == np.arange(len(nearest))).sum() >= _LEAST_PAIRS_MATCHED)
 
 
 class Classifiers:
@@ -163,7 +170,7 @@ class Classifiers:
         for _, fingerprint, classifier in _trained():
             if len(fingerprint) == len(vectors[0]) and fingerprint @ vectors[0] >= _SAME_MODEL_COSINE:
                 return classifier
-        if calibrate(vectors, np.zeros_like(vectors[0])) is None:
+        if not _reads_meaning(vectors):
             return None
         as_queries = np.array([self._vectorizer.query(sentence) for sentence in SENTENCES[:_SENTENCES_AS_QUERIES]])
         return calibrate(vectors, (as_queries - vectors[:_SENTENCES_AS_QUERIES]).mean(axis=0))

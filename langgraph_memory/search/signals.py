@@ -405,7 +405,7 @@ class PoolMatch:
         told_first, told_end = table["dates"][..., 0], table["dates"][..., 1]
         signals: Signals = {}
         if (agenda := query.chance("agenda")) > _LEAST_CHANCE:
-            signals["upcoming"] = (told_end > query.parsed.today).any(axis=1) * np.float32(agenda)
+            signals["upcoming"] = np.float32(agenda) * (told_end.max(axis=1) > query.parsed.today)
         if not query.parsed.periods:
             return signals
 
@@ -436,7 +436,8 @@ class PoolMatch:
         """1 for an earlier asking of the same question, which matches best of all and yet tells the model nothing."""
         says_no_more = self._pool.first_passage_lengths() <= self._query.parsed.length + 1
         repeats_query = self.features.is_message & says_no_more & (coverage > _SAME_QUESTION_COVERAGE)
-        return self.features.has[traits.ASKS] * repeats_query
+        asks_again: Floats = self.features.has[traits.ASKS] * repeats_query
+        return asks_again
 
 
 def _pad_for_neighbours(values: Floats) -> Floats:
