@@ -25,6 +25,8 @@ _BULK_SHARE = 0.8
 _FREE_TEXTS_PER_MINUTE = 100
 _FREE_TOKENS_PER_MINUTE = 30_000
 _FREE_TEXTS_PER_DAY = 1_000
+SMALLEST_BULK_TEXTS = int(_BULK_SHARE * _FREE_TEXTS_PER_MINUTE)
+"""How many texts bulk work may send in a minute on the smallest quota."""
 _UNLIMITED = 2**53
 _MINUTE = 60.0
 _DAY = 86_400
@@ -81,7 +83,7 @@ def is_bulk(texts: Sequence[str]) -> bool:
 
 
 def _cautious_count(texts: Sequence[str]) -> int:
-    return _count_fitting(texts, _BULK_SHARE * _FREE_TEXTS_PER_MINUTE, _BULK_SHARE * _FREE_TOKENS_PER_MINUTE)
+    return _count_fitting(texts, SMALLEST_BULK_TEXTS, _BULK_SHARE * _FREE_TOKENS_PER_MINUTE)
 
 
 class Pacer:
@@ -94,7 +96,7 @@ class Pacer:
 
     def batch_size(self) -> int:
         """How many texts a job should take. One that took more would send the rest in a small batch, which fits."""
-        return _UNLIMITED if self._has_passed_free_limit() else int(_BULK_SHARE * _FREE_TEXTS_PER_MINUTE)
+        return _UNLIMITED if self._has_passed_free_limit() else SMALLEST_BULK_TEXTS
 
     def admit(self, texts: Sequence[str]) -> int:
         """Return how many of the first texts may be sent now. If none may, raise a `ModelError` with the wait."""

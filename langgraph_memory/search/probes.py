@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from langgraph_memory.errors import ModelError
 from langgraph_memory.search.vectorizer import Vectorizer
 from langgraph_memory.storage.ledger import Ledger
-from langgraph_memory.storage.rows import Vectors, stable_id
+from langgraph_memory.storage.rows import Vectors
+from langgraph_memory.storage.vectors import calibration_key
 
 logger = logging.getLogger(__name__)
 
@@ -99,24 +100,25 @@ class PerEmbedder(Generic[Fitted]):
         self._sentences = sentences
         self._fit = fit
         self._load = load
-        self._known: dict[str, Fitted | None] = {}
+        self._known: dict[tuple[str | None, int], Fitted | None] = {}
         self._retry_at = 0.0
 
     def get(self, *, wait: bool = False) -> Fitted | None:
         """What was fitted for the store's embedder. Without `wait`, it is `None` while a slow embedder is at work."""
         embedder = self._vectorizer.embedder_name()
-        if embedder and embedder not in self._known and (wait or time.monotonic() >= self._retry_at):
+        key = embedder, self._vectorizer.switches
+        if embedder and key not in self._known and (wait or time.monotonic() >= self._retry_at):
             try:
-                self._known[embedder] = self._load_or_fit(embedder, wait)
+                self._known[key] = self._load_or_fit(embedder, wait)
             except ModelError as error:
                 if error.retry_after is None:
                     logger.warning("The embedder could not be calibrated, and will be tried again. %s", error)
                 delay = _RETRY_SECONDS if error.retry_after is None else min(error.retry_after, _RETRY_SECONDS)
                 self._retry_at = time.monotonic() + delay
-        return self._known.get(embedder) if embedder else None
+        return self._known.get(key)
 
     def _load_or_fit(self, embedder: str, wait: bool) -> Fitted | None:
-        key = f"probe {stable_id(embedder, self._sentences)}"  # Other sentences in a later release make a new fit.
+        key = calibration_key(embedder, self._sentences)  # Other sentences in a later release make a new fit.
         if stored := self._ledger.meta(key):
             fields = orjson.loads(stored)
             return self._load(fields) if fields else None

@@ -86,9 +86,11 @@ class Vectorizer(forks.ForkAware):
         self._chosen_at = -math.inf
         self._verified: VectorSpace | None = None
         """The vector space that the chosen embedder has been seen to match."""
+        self.switches = 0
+        """How often this process has reindexed. The new embedder may have had the name of the old one."""
         self._paused_until = 0.0
         self._pacer = Pacer(ledger)
-        self._examples = ExampleVectors(self._embed_examples)
+        self._examples = ExampleVectors(ledger, self._embed_examples)
         self._choosing = threading.Lock()
         forks.watch(self)
 
@@ -309,6 +311,7 @@ class Vectorizer(forks.ForkAware):
             stored.write_vector_space(transaction, vector_space)
             transaction.log("reindex", "")
         self._pacer.reset()
+        self.switches += 1
         self._embeddings = embeddings
         self._choice = _Choice(vector_space, embedder)
         self._verified = vector_space

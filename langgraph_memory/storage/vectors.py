@@ -8,11 +8,12 @@ from sqlalchemy import bindparam, delete, literal_column, or_, select, update
 
 from langgraph_memory.storage.jobs import BACKLOG
 from langgraph_memory.storage.ledger import Reader, Transaction
-from langgraph_memory.storage.rows import UNEMBEDDABLE, UNEMBEDDED, UNINDEXED, Row
-from langgraph_memory.storage.schema import answers, passages, records, spaces
+from langgraph_memory.storage.rows import UNEMBEDDABLE, UNEMBEDDED, UNINDEXED, Row, stable_id
+from langgraph_memory.storage.schema import answers, meta, passages, records, spaces
 from langgraph_memory.storage.session import disown
 
 _META_KEY = "embedder"
+_CALIBRATION_PREFIX = "probe "
 _REFERENCE_PASSAGES = 3
 _PASSAGES = select(passages.c.id, passages.c.start, passages.c.stop, passages.c.vector, records).join(
     records, records.c.pk == passages.c.record_pk
@@ -90,12 +91,18 @@ def mark_unembeddable(transaction: Transaction, passage_id: int) -> None:
     transaction.connection.execute(update(passages).where(passages.c.id == passage_id).values(stage=UNEMBEDDABLE))
 
 
+def calibration_key(embedder: str, sentences: Sequence[str]) -> str:
+    """The setting under which to keep what an embedder's vectors of built-in sentences gave. A reindex drops it."""
+    return _CALIBRATION_PREFIX + stable_id(embedder, sentences)
+
+
 def drop_all_vectors(transaction: Transaction) -> None:
     """Discard every vector, in the ledger, the answer cache and Chroma, and queue every passage for the embedder."""
     execute = transaction.connection.execute
     execute(update(spaces).values(version=spaces.c.version + 1, reset=spaces.c.version + 1))
     execute(update(passages).values(vector=None, stage=UNEMBEDDED))
     execute(delete(answers))
+    execute(delete(meta).where(meta.c.key.startswith(_CALIBRATION_PREFIX)))
     disown(transaction)
     for space in transaction.spaces_where(spaces.c.size > 0):
         transaction.enqueue("embed", space.id, BACKLOG)

@@ -1,6 +1,7 @@
 """Hosted models' limits: Gemini's free tier, spent credit, Bedrock's throttling, and Vertex AI's rules."""
 
 import json
+import math
 import threading
 import time
 from http.server import BaseHTTPRequestHandler
@@ -12,6 +13,7 @@ from langgraph_memory.errors import ModelError
 from langgraph_memory.language.requests import REQUESTS
 from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.models.failures import model_error
+from langgraph_memory.search.classifier import SENTENCES
 from langgraph_memory.storage.schema import jobs
 from langgraph_memory.testing import HashEmbeddings, ScriptedChatModel
 from tests.support.gemini import Failure, FreeTier
@@ -68,11 +70,14 @@ def test_backlog_leaves_quota_for_queries(open_gemini, tier, caplog):
     (failure,) = importer.flush()
     assert "100 texts a minute" in failure.error and not failure.parked
     memory = open_gemini(consolidate=False)
-    for waiting in (120, 40, 0):
-        assert memory.status().unembedded == waiting
+    assert memory.status().unembedded == 120
+    # The first search asks for the classifier's sentences. They and the backlog share 80 texts a minute.
+    for _ in range(math.ceil((120 + len(SENTENCES)) / 80)):
+        assert memory.status().unembedded > 0
         for number in range(3):
             memory.for_user("ann").search(f"note {number}")
         next_minute(memory, tier)
+    assert memory.status().unembedded == 0
     assert len(tier.refused) == 1 and "keywords only" not in caplog.text
 
 
@@ -102,7 +107,7 @@ def test_long_add_succeeds_and_embeds_no_text_twice(open_gemini, tier):
     memory = open_gemini()
     record = memory.for_user("ann").add(" ".join(f"Sentence {number} is here." for number in range(3000)))
     assert memory.for_user("ann").search("2999")[0].id == record.id
-    for _ in range(2):
+    for _ in range(3):  # The search has asked for the classifier's sentences too.
         failures = next_minute(memory, tier)
     texts = embedded_texts(tier)
     assert failures == [] and memory.status().unembedded == 0 and len(texts) == len(set(texts)) > 100
@@ -118,6 +123,17 @@ def test_calibration_goes_before_the_backlog(open_gemini, tier, caplog):
     next_minute(memory, tier)
     assert sum(text.endswith(REQUESTS[0]) for text in embedded_texts(tier)) == 1
     assert memory.status().unembedded > 100
+
+
+def test_short_programs_finish_the_calibration_together(open_gemini, tier):
+    """The sentences are more than a minute's quota. Each is sent once, although no program lasts for two minutes."""
+    for _ in range(4):
+        with open_gemini() as memory:
+            memory.for_user("ann").add("Keeps bees")
+            memory.for_user("ann").search("bees")
+        tier.skipped_seconds += 61
+    sent = [text.partition("text: ")[2] for text in embedded_texts(tier)]
+    assert [text for text in sent if text in SENTENCES] == SENTENCES
 
 
 def test_turn_does_not_wait_for_calibration(open_memory, monkeypatch):

@@ -2,6 +2,7 @@ import pytest
 from langchain_core.embeddings import FakeEmbeddings
 
 from langgraph_memory.errors import EmbedderMismatchError, ModelError
+from langgraph_memory.search.classifier import SENTENCES
 from langgraph_memory.testing import HashEmbeddings
 from tests.support.backends import backend  # noqa: F401
 from tests.support.embeddings import WatchedEmbeddings
@@ -99,6 +100,17 @@ def test_other_model_behind_the_same_class_is_refused(open_memory, model):
         memory.for_user("ann").add("tea")
     with pytest.raises(EmbedderMismatchError, match="reindex"):
         open_memory(embeddings=second).for_user("ann").add("coffee")
+
+
+def test_a_reindex_calibrates_another_model_of_the_same_name(open_memory):
+    """What was fitted to the old model's vectors is not used for the new one's."""
+    first, second = WatchedEmbeddings(8), WatchedEmbeddings(12)
+    memory = open_memory(embeddings=first, background=False)
+    memory.for_user("ann").add("tea")
+    memory.for_user("ann").search("tea")
+    memory.reindex(second)
+    memory.for_user("ann").search("tea")
+    assert set(SENTENCES) <= set(first.sent) & set(second.sent)
 
 
 def test_random_test_double_opens_its_store_again(open_memory):
