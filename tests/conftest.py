@@ -8,7 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from langgraph_memory import Memory
-from langgraph_memory.search import working_sets
+from langgraph_memory.models import local
+from langgraph_memory.search import examples, working_sets
 from langgraph_memory.testing import HashEmbeddings
 from tests.support import speed
 from tests.support.gemini import FakeGemini
@@ -51,6 +52,14 @@ def no_credentials(monkeypatch, tmp_path, request):
                 monkeypatch.delenv(name)
     monkeypatch.setenv("TZ", "UTC")  # The machine's zone is the default for a user's days.
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
+
+
+@pytest.fixture(autouse=True)
+def quick_embedders(monkeypatch, request):
+    """Only a slow test gets the large default embedder. On a busy machine, a turn still waits for calibration."""
+    if request.node.get_closest_marker("slow") is None:
+        monkeypatch.setattr(local, "DEFAULT_EMBEDDER", "multilingual")
+    monkeypatch.setattr(examples, "_PATIENCE_SECONDS", 60.0)
 
 
 @pytest.fixture

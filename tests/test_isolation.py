@@ -6,6 +6,7 @@ import json
 from contextlib import suppress
 
 import mcp
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage
@@ -112,6 +113,7 @@ class Ways:
         )
 
 
+@pytest.mark.slow
 def test_no_scope_reaches_another(open_memory, tmp_path):
     """Each user sees their own mark by every way and nobody else's, and erasing one leaves the rest whole."""
 

@@ -76,6 +76,7 @@ def test_the_run_is_found():
     assert private_apis.starting_run() is None and private_apis.run_of_node({}) is None
 
 
+@pytest.mark.slow
 def test_user_of_server_request():
     """It is the authenticated user during a server's request, and `None` otherwise. It raises if the name moves."""
     if sys.version_info < (3, 11):

@@ -165,7 +165,7 @@ def test_printable_text_has_no_controls(text):
 def test_stored_text_cannot_command_a_terminal(cli):
     """No command prints its controls, and JSON still gives the text back whole."""
     who = ("--user", f"ana{HOSTILE}")
-    id = cli.json("add", f"My name is {HOSTILE}", *who, "--topic", HOSTILE)["id"]
+    id = cli.json("add", f"My name is {HOSTILE}", *who, "--topic", HOSTILE, "--metadata", '{"core": true}')["id"]
     for call in (["list"], ["search", "name"], ["show", id], ["history", id], ["profile"], ["audit"], ["chat"]):
         for form in ([], ["--json"]):
             output = cli(*call, *who, *form, input="What is my name?").output

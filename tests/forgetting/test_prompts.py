@@ -144,7 +144,7 @@ def test_an_expired_memory_leaves_its_block(open_memory, monkeypatch):
 def test_gemini_accepts_a_thread_after_the_forget_tool(gemini, open_memory):
     """The search that is left out does not leave a tool call standing after the model's own text."""
     memory = open_memory(consolidate=False)
-    record = memory.for_user("u").add("Allergic to peanuts")
+    record = memory.for_user("u").add("Allergic to peanuts", metadata={"core": True})  # So the model has read it.
     calls = [tool_call("memory_search", query="allergic to peanuts"), tool_call("memory_forget", id=record.id)]
     gemini.replies = [*calls, "Done.", "Hello."]
     graph, thread = memory.graph(memory.tools()), {"configurable": {"user_id": "u", "thread_id": "t"}}

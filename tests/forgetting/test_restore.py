@@ -243,6 +243,7 @@ SAID = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     said=st.lists(

@@ -179,6 +179,7 @@ def test_recalled_is_saved_only_for_studio(file, state, saved):
         assert (b"Keeps bees" in on_disk(file)) == saved
 
 
+@pytest.mark.slow
 def test_size_and_pruning(file):
     """100 turns of 500 characters fit in 2 MB, and pruning shrinks the files and touches nothing else."""
     with open_saver(file) as saver:
@@ -196,6 +197,7 @@ def test_size_and_pruning(file):
 STEPS = ["turn", "turn", "exit", "edit", "fork", "prune", "copy", "drop runs"]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=25, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(state=st.sampled_from([OftenSnapshotted, MessagesState]), steps=st.lists(st.sampled_from(STEPS), max_size=14))
 def test_upkeep_never_changes_a_state(saver, state, steps):
@@ -303,6 +305,7 @@ def test_copying_can_be_refused(file):
         assert saver.get_tuple(at("b")) is None
 
 
+@pytest.mark.slow
 def test_purge_leaves_no_byte(file):
     """A deleted thread is in no file, though another connection is open; a reader in the way is reported."""
     database = open_checkpoints(file)
@@ -363,6 +366,7 @@ if child:
         assert [len(transcript(chat(saver), thread)) for thread in threads] == [10] * 15
 
 
+@pytest.mark.slow
 def test_full_disk_harms_nothing(file):
     """A write that does not fit is a StorageError, and the thread goes on once there is room."""
     script = """

@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langgraph.channels import DeltaChannel
@@ -28,6 +29,7 @@ def graph_on(saver):
     return builder.compile(checkpointer=saver)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     st.lists(st.sampled_from(["turn"] * 4 + ["parallel", "elsewhere", "edit", "fork", "prune", "delete"]), min_size=8)

@@ -149,6 +149,7 @@ def test_studio_is_offered_every_id():
     assert not schema.get("required")
 
 
+@pytest.mark.slow
 def test_state_routes_of_the_server():
     """Outside a run the server passes only a display name, so the request's own account decides."""
     pytest.importorskip("langgraph_api")

@@ -298,6 +298,7 @@ def size_of(memory):
     return sum(file.stat().st_size for file in memory.path.glob("checkpoints.sqlite3*"))
 
 
+@pytest.mark.slow
 def test_checkpoints_stay_small(open_memory):
     """A hundred turns of 500 characters, each with recalled memories, take at most 2 MB."""
     chat = Chat(open_memory, ["Noted. " * 35])
@@ -308,6 +309,7 @@ def test_checkpoints_stay_small(open_memory):
     assert size_of(chat.memory) <= 2_000_000
 
 
+@pytest.mark.slow
 def test_capped_history_and_pruning(open_memory):
     """With history capped at ten messages, pruning shrinks one thread, keeps it going, and spares another."""
     chat = Chat(open_memory)

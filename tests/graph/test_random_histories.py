@@ -132,6 +132,7 @@ class Conversation:
             check_well_formed(self.chat.model.prompts.pop())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("way_in", ["nodes", "middleware"])
 def test_memory_equals_the_surviving_branch(open_memory, way_in, seed):

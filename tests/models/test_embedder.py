@@ -8,7 +8,7 @@ from langchain_core.embeddings import Embeddings
 
 from langgraph_memory.errors import ModelError, UsageError
 from langgraph_memory.models.embedder import Embedder, choose_embedder
-from langgraph_memory.models.local import LocalEmbeddings
+from langgraph_memory.models.local import DEFAULT_EMBEDDER, LocalEmbeddings
 from langgraph_memory.models.masking import mask_secrets
 from langgraph_memory.testing import HashEmbeddings
 from tests.support.gemini import Failure, Slow, rate_limit
@@ -95,6 +95,7 @@ def test_threads_are_reused():
     assert len(threads) < 5
 
 
+@pytest.mark.slow
 def test_fork_and_exit_with_a_hung_call():
     """A forked child can embed, a hung call does not block the exit, and choosing imports nothing heavy."""
     script = """
@@ -133,8 +134,9 @@ except ModelError:
         (None, GEMINI, GEMINI),
     ],
 )
-def test_choice_without_a_key(given, remembered, name):
+def test_choice_without_a_key(given, remembered, name, monkeypatch):
     """What is given beats what is remembered, and each name makes the same embedder again."""
+    monkeypatch.setattr("langgraph_memory.models.local.DEFAULT_EMBEDDER", DEFAULT_EMBEDDER)  # No model is loaded.
     assert choose(given, remembered).name == choose(None, name).name == name
     assert choose(given, remembered).builtin
 

@@ -100,6 +100,7 @@ def test_reranker():
     assert LocalReranker().compress_documents([], "Who?") == []
 
 
+@pytest.mark.slow
 def test_later_runs_need_no_hub_and_survive_a_fork():
     """Once converted, a model loads without the hub's client, and a forked child embeds and exits normally."""
     LocalEmbeddings("english").embed_query("tea")
@@ -115,6 +116,7 @@ if child:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+@pytest.mark.slow
 def test_the_runtime_starts_no_telemetry():
     """ONNX Runtime's uploader would show as threads that appear when the model loads."""
     script = """
@@ -126,6 +128,7 @@ print(len(os.listdir("/proc/self/task")) - before)
     assert finish(start(script)) == ["0"]
 
 
+@pytest.mark.slow
 def test_exit_while_embedding():
     """A process ends cleanly while a daemon thread is inside the model."""
     script = """

@@ -37,6 +37,7 @@ turns = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.lists(turns, min_size=5, max_size=12), st.booleans())
 def test_prompts_only_grow_until_a_compaction(script, agent):

@@ -95,6 +95,7 @@ def odd_histories():
     return [everything, [HumanMessage("")], [SystemMessage("Begin.")]]
 
 
+@pytest.mark.slow
 @on(*FAKES)
 def test_a_provider_takes_any_history(fake, open_memory):
     """The fake refuses a bad history as it stands, and none that went through memory. Nothing said is lost."""

@@ -103,6 +103,7 @@ def under(root, op):
     return op._replace(**{op._fields[0]: (root, *op[0])})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ram_mb", [64, 0])
 def test_the_store_agrees_with_its_model(open_memory, ram_mb):
     """Any batches of puts, deletes, gets, searches and listings give what the contract says."""

@@ -41,6 +41,7 @@ def fill_the_disk(folder):
         return [*acknowledged, ann.add("afterwards").text]
 
 
+@pytest.mark.slow
 def test_full_disk(tmp_path, open_memory):
     """The write fails clearly, reads go on, and the store holds exactly what was acknowledged."""
     with processes() as pool:
@@ -103,6 +104,7 @@ def test_closed_memory(memory):
             call()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [None, "gemini"])
 def test_dropped_memory_lets_go(tmp_path, model):
     """One that nobody refers to any more stops its threads."""

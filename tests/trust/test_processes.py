@@ -65,6 +65,7 @@ def test_forked_workers(open_memory):
     assert_whole(memory, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_forked_child_on_its_own(tmp_path, backend, open_memory):  # noqa: F811
     """Its flush fills Chroma although the parent, which had used Chroma, has closed its Memory."""

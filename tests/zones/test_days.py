@@ -146,7 +146,7 @@ def test_yesterday_is_the_users(open_memory, set_time, ram_mb):
     memory.flush()
     (best, *_) = memory.for_user("u", timezone=TOKYO).search("What did I eat yesterday?", explain=True)
     assert best.text == "I ate udon"
-    assert best.why["date"] > 0
+    assert best.why["said then"] > 0
 
 
 @pytest.mark.parametrize("ram_mb", [512, 0])
