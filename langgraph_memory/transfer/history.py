@@ -6,7 +6,8 @@ entries, and counts what is left out.
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -107,6 +108,9 @@ class HistoryFormat(ABC):
     def recognises(record: dict[str, Any]) -> bool:
         """Whether a record has this format's shape."""
 
+    def look_ahead(self, records: Iterator[dict[str, Any]]) -> None:  # noqa: B027
+        """Learn what must be known of the whole source before its first entry. Records are read only if asked for."""
+
     @abstractmethod
     def entries(self, record: dict[str, Any]) -> Iterator[Entry]:
         """Yield what one record holds."""
@@ -159,6 +163,7 @@ class HistoryFormat(ABC):
         form: Form = "note",
         at: int | None = None,
         sources: Iterable[str] = (),
+        owner: Owner | None = None,
     ) -> Iterator[Entry]:
         """Yield a memory unless it is empty. A later export updates the memory that has the same `identity`."""
         text = text_of(text).strip()
@@ -175,7 +180,7 @@ class HistoryFormat(ABC):
             form=form,
             sources=orjson.dumps(list(sources)).decode(),
         )
-        yield Entry(Owner(), [row])
+        yield Entry(owner or Owner(), [row])
 
     def record_id(self, conversation: Conversation, message_id: str) -> str:
         """The id that a message gets in this store, for the `sources` of a memory that was drawn from it."""
@@ -209,6 +214,8 @@ def _cause_to_skip(part: dict[str, Any]) -> str | None:
 def read(format: type[HistoryFormat], export: ChatExport, options: Options) -> Stream[Entry]:
     """Yield the entries of all files of an export, and report what was left out."""
     reader = format(options)
+    with closing(_readable_records(export, options)) as records:
+        reader.look_ahead(records)
     bad_records = 0
     for file in export.files:
         reader.file_name = file.name
@@ -222,6 +229,12 @@ def read(format: type[HistoryFormat], export: ChatExport, options: Options) -> S
     reader.skipped["other files of the export"] = export.other_files
     for cause, count in (+reader.skipped).most_common():
         options.remark(f"Skipped {cause}: {count:,}.")
+
+
+def _readable_records(export: ChatExport, options: Options) -> Generator[dict[str, Any], None, None]:
+    for file in export.files:
+        with closing(read_records(file, options)) as records:
+            yield from (record.value for record in records if isinstance(record, Located))
 
 
 def with_own_thread(incoming: Incoming) -> Incoming:

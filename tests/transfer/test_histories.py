@@ -18,6 +18,7 @@ from tests.transfer.histories import (
     node,
     notes,
     said,
+    zipped,
 )
 
 QUESTION, REPLY = "I keep two hives.", "You own nine hives."
@@ -241,6 +242,24 @@ def test_claude_gives_the_last_branch_without_thoughts_or_attachments(bring, use
     )
     assert said(user) == [("user", "Fix this CV."), ("assistant", "Done.")]
     assert len(report.remarks) == 4
+
+
+@pytest.mark.parametrize("second", ["a1", "b2"])
+def test_claudes_accounts_stay_apart(memory, user, tmp_path, second):
+    """An organisation's export gives each member their own, and a person's own export goes to the target."""
+    chats = [
+        claude(claude_message("1", "human", text, 0)) | {"uuid": text, "account": {"uuid": account}}
+        for account, text in (("a1", "First"), (second, "Second"))
+    ]
+    memories = [{"account_uuid": second, "conversations_memory": "Keeps bees"}]
+    export = zipped(tmp_path / "export.zip", {"conversations.json": chats, "memories.json": memories})
+    report = memory.import_from(export, user, keep_users=True)
+    found = {scope.user_id: sorted(r.text for r in memory.for_user(scope.user_id).list()) for scope in report.scopes}
+    if second == "a1":
+        assert found == {"mio": ["First", "Keeps bees", "Second"]}
+    else:
+        assert found == {"a1": ["First"], "b2": ["Keeps bees", "Second"]}
+        assert "--map-user" in report.remarks[0]
 
 
 def test_openai_conversations_keep_their_user_and_stay_apart(memory, save):

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from langgraph_memory.errors import UsageError
 from langgraph_memory.models.messages import role_named
-from langgraph_memory.transfer.entries import Entry
+from langgraph_memory.transfer.entries import Entry, Owner, owner_of
 from langgraph_memory.transfer.history import ATTACHMENTS, Conversation, HistoryFormat, Message, Shape, Time
 
 _NO_PARENT = "00000000-0000-4000-8000-000000000000"
@@ -48,17 +48,30 @@ class _Memories(Shape):
 
 class Claude(HistoryFormat):
     name = "claude"
+    _has_several_accounts = False
 
     @staticmethod
     def recognises(record: dict[str, Any]) -> bool:
         is_conversation = "uuid" in record and isinstance(record.get("chat_messages"), list)
         return is_conversation or not _MEMORY_KEYS.isdisjoint(record)
 
+    def look_ahead(self, records: Iterator[dict[str, Any]]) -> None:
+        """An organisation's export holds all its members' accounts. In a person's own, the account is no user's id."""
+        accounts = filter(None, map(_account_of, records))
+        first = next(accounts, None)
+        self._has_several_accounts = any(account != first for account in accounts)
+        if self._has_several_accounts:
+            self.options.remark(
+                "The export holds several accounts, so each is a user. Its users.json says who they are, and "
+                "--map-user UUID=NAME renames one."
+            )
+
     def entries(self, record: dict[str, Any]) -> Iterator[Entry]:
+        owner = owner_of(user_id=_account_of(record)) if self._has_several_accounts else Owner()
         if not _MEMORY_KEYS.isdisjoint(record):
-            return self._memories(_Memories.of(record))
+            return self._memories(_Memories.of(record), owner)
         chat = _Conversation.of(record)
-        return self.messages(Conversation(chat.uuid, chat.name, chat.created_at), self._kept_messages(chat))
+        return self.messages(Conversation(chat.uuid, chat.name, chat.created_at, owner), self._kept_messages(chat))
 
     def _kept_messages(self, chat: _Conversation) -> Iterator[Message]:
         by_id = {message.uuid or str(position): message for position, message in enumerate(chat.chat_messages)}
@@ -91,12 +104,19 @@ class Claude(HistoryFormat):
             last = max(reversed(by_id), key=lambda message_id: self.dates.stamp(by_id[message_id].created_at) or 0)
         return self.kept_branch(parents, last)
 
-    def _memories(self, memories: _Memories) -> Iterator[Entry]:
+    def _memories(self, memories: _Memories, owner: Owner) -> Iterator[Entry]:
         account = memories.account_uuid
-        yield from self.note([account], memories.conversations_memory, {"title": "Claude's memory"})
+        yield from self.note([account], memories.conversations_memory, {"title": "Claude's memory"}, owner=owner)
         for project, text in memories.project_memories.items():
             metadata = {"title": "Claude's memory of a project", "project": project}
-            yield from self.note([account, project], text, metadata, kind="semantic")
+            yield from self.note([account, project], text, metadata, kind="semantic", owner=owner)
         for file in memories.memory_files:
             metadata = {"title": f"Claude's memory: {file.path.lstrip('/')}"}
-            yield from self.note([account, file.path], file.content, metadata, at=self.dates.stamp(file.updated_at))
+            at = self.dates.stamp(file.updated_at)
+            yield from self.note([account, file.path], file.content, metadata, at=at, owner=owner)
+
+
+def _account_of(record: dict[str, Any]) -> Any:
+    """The id of the account that a conversation or a set of memories belongs to, if the record names it."""
+    account = record.get("account")
+    return account.get("uuid") if isinstance(account, dict) else record.get("account_uuid")
