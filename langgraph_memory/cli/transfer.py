@@ -25,7 +25,7 @@ _HISTORY_FORMATS = ["chatgpt", "claude", "openai-messages", "mcp-memory", "letta
 _IMPORT_FORMATS = [*_EXPORT_FORMATS, "json", "sqlite", "mem0", "memory-bank", "cosmos", *_HISTORY_FORMATS]
 _MAX_OWNERS_LISTED = 10
 _MAX_PASSAGES_AWAITED = 500
-"""Unless it is told to, `import` does not wait for more. The local model needs up to half a minute for this many."""
+"""Unless it is told to, `import` does not wait for more. The local model needs up to a minute for this many."""
 
 _structured_option = click.option(
     "--structured", is_flag=True, help="For a data store without content: text as a field."

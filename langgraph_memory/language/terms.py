@@ -184,7 +184,7 @@ def count_tokens(text: str) -> int:
 
 
 PASSAGE = 480
-"""The size of the longest passage, in quarters of a token. The local model reads no more than 128 tokens."""
+"""The size of the longest passage, in quarters of a token. The MiniLM embedder reads only 128 tokens."""
 
 # A passage ends at a paragraph if it can, else at a sentence, a clause or a word. Each pattern finds the last of these.
 _BREAKS = [re.compile(rf"(?s).*(?:{gap})") for gap in (r"\n\s*\n", r"[.!?]\s|[。！？\n]", r"[,;:]\s|[、，]", r"\s")]
