@@ -7,6 +7,7 @@ It needs SciPy. All examples are model-written and model-labelled, and are in `b
 
 import argparse
 import csv
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ KIND_OF_SUBJECT = {
     **dict.fromkeys(("allergy", "diet", "health", "mobility", "fear", "belief"), "constraint"),
     "instruction": "instruction",
 }
+WHO_ASKS_FOR = ("name", "home", "work")
+"""The subjects that "what do you know about me?" needs first."""
 
 
 class Examples(NamedTuple):
@@ -90,29 +93,51 @@ def accuracy(examples: Examples) -> float:
     return 100 * float(examples.allowed[held_out][np.arange(len(guesses)), guesses].mean())
 
 
+def kind_of(subject: str) -> str:
+    return KIND_OF_SUBJECT.get(subject, "lasting")
+
+
+def labelled(vectors: np.ndarray, labels: list[list[str]], classes: Sequence[str]) -> Examples:
+    return Examples(vectors, np.array([[name in allowed for name in classes] for allowed in labels]))
+
+
+def joined(*parts: Examples) -> Examples:
+    return Examples(*map(np.vstack, zip(*parts, strict=True)))
+
+
 def train(embeddings: CachedEmbeddings) -> tuple[Classifier, list[float]]:
     """The classifier, and its accuracy for kinds, for the subjects of statements and for those of queries."""
-    groups, labelled = read("subjects.tsv"), read("kinds.tsv")
-    texts = [row["text"] for row in labelled]
-    kinds = [row["kinds"].split() for row in labelled]
-    for column in ("told", "changed", "asked", "request"):
-        texts += [group[column] for group in groups]
-        is_query = column in KINDS
-        kinds += [[column if is_query else KIND_OF_SUBJECT.get(group["subject"], "lasting")] for group in groups]
+    by_kind, groups, in_passing = read("kinds.tsv"), read("subjects.tsv"), read("in_passing.tsv")
+    columns = [[row["text"] for row in rows] for rows in (by_kind, in_passing)]
+    columns += [[group[name] for group in groups] for name in ("told", "changed", "asked", "request")]
+    raw = [np.array(embeddings.embed_documents(texts), np.float32) for texts in columns]
+    mean = np.vstack(raw).mean(axis=0)
+    length = np.linalg.norm(np.vstack(raw) - mean, axis=1).mean()
+    scaled = [(vectors - mean) / length for vectors in raw]
+    of_any_kind, mixed, told, changed, asked, request = scaled
 
-    raw = np.array(embeddings.embed_documents(texts), np.float32)
-    mean = raw.mean(axis=0)
-    length = np.linalg.norm(raw - mean, axis=1).mean()
-    vectors = (raw - mean) / length
-    told, changed, asked, request = np.split(vectors[len(labelled) :], 4)
+    query_kinds = joined(
+        labelled(of_any_kind, [row["kinds"].split() for row in by_kind], KINDS),
+        *(labelled(vectors, [[kind_of(group["subject"])] for group in groups], KINDS) for vectors in (told, changed)),
+        labelled(asked, [["asked"]] * len(groups), KINDS),
+        labelled(request, [["request"]] * len(groups), KINDS),
+    )
+    # A request that tells something in passing is a request when it is asked, and a statement when it is recalled.
+    memory_kinds = joined(query_kinds, labelled(mixed, [[kind_of(row["subject"])] for row in in_passing], KINDS))
 
     subjects = sorted({group["subject"] for group in groups})
-    of_subject = np.array([[group["subject"] == subject for subject in subjects] for group in groups] * 2)
-    by_kind = Examples(vectors, np.array([[kind in allowed for kind in KINDS] for allowed in kinds]))
-    statements = Examples(np.vstack([told, changed]), of_subject)
-    queries = Examples(np.vstack([asked, request]), of_subject)
+    of_group = [[group["subject"]] for group in groups]
+    statements = joined(
+        *(labelled(vectors, of_group, subjects) for vectors in (told, changed)),
+        labelled(mixed, [[row["subject"]] for row in in_passing], subjects),
+    )
+    who = of_any_kind[[row["kinds"] == "who" for row in by_kind]]
+    queries = joined(
+        *(labelled(vectors, of_group, subjects) for vectors in (asked, request)),
+        *(labelled(who, [[subject]] * len(who), subjects) for subject in WHO_ASKS_FOR),
+    )
     query_side, statement_side = fit_association(
-        np.vstack([asked, asked, request, request]), np.vstack([told, changed, told, changed]), vectors
+        np.vstack([asked, asked, request, request]), np.vstack([told, changed, told, changed]), np.vstack(scaled)
     )
 
     def for_raw_vectors(*parts: np.ndarray) -> np.ndarray:
@@ -120,14 +145,13 @@ def train(embeddings: CachedEmbeddings) -> tuple[Classifier, list[float]]:
         slopes = weights[:, :-1] / length
         return np.column_stack([slopes, weights[:, -1] - slopes @ mean]).astype(np.float16)
 
-    kind_weights = fit_softmax(by_kind)
     classifier = Classifier(
-        for_raw_vectors(kind_weights, fit_softmax(statements), statement_side),
-        for_raw_vectors(kind_weights, fit_softmax(queries), query_side),
+        for_raw_vectors(fit_softmax(memory_kinds), fit_softmax(statements), statement_side),
+        for_raw_vectors(fit_softmax(query_kinds), fit_softmax(queries), query_side),
         len(subjects),
         mean,
     )
-    return classifier, [accuracy(examples) for examples in (by_kind, statements, queries)]
+    return classifier, [accuracy(examples) for examples in (query_kinds, statements, queries)]
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ Source = Callable[[Reach, str], Sequence[Row]]
 """Searches another service for a caller, best first. It keeps to a deadline and never raises."""
 
 _LATER_TURN_SHARE = 0.3
-"""After a thread's first turn, only strong matches may take more than this share of the budget."""
+"""After a thread's first block, only strong matches may take more than this share of the budget."""
 _EXTERNAL_SHARE = 0.4
 """The share of the budget that another service's results may take."""
 _TYPED_PROFILE_SHARE = 0.5
@@ -96,7 +96,7 @@ class Recaller:
             shown=shown,
             excerpts={(item.space_id, item.id, item.excerpt_at) for item in in_window if item.excerpt_at is not None},
             opening=opens_thread,
-            soft_budget=int(budget * _LATER_TURN_SHARE) if earlier else None,
+            soft_budget=None if opens_thread else int(budget * _LATER_TURN_SHARE),
             embed=embed,
             earlier_turns=_last_turns(earlier),
         )
