@@ -28,7 +28,10 @@ def copy_to_postgres(ledger_file, url):
 
     with psycopg.connect(url) as target, closing(sqlite3.connect(ledger_file)) as source:
         target.execute(FROZEN.with_name("1-postgres.sql").read_text())
+        old_names = {name for (name,) in source.execute("SELECT name FROM sqlite_master")}
         for name, table in tables.tables.items():
+            if name not in old_names:
+                continue
             rows = source.execute(f"SELECT * FROM {name}")
             is_flag = [isinstance(column.type, Boolean) for column in table.columns][: len(rows.description)]
             values = [[bool(cell) if flag else cell for cell, flag in zip(row, is_flag, strict=True)] for row in rows]
