@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph_memory.errors import (
     AccessError,
+    ConflictError,
     EmbedderMismatchError,
     FormatVersionError,
     LangGraphMemoryError,
@@ -22,7 +23,21 @@ if TYPE_CHECKING:
     from langgraph_memory.graph.state import MemoryContext, MemoryState, StudioState
     from langgraph_memory.handle import Handle
     from langgraph_memory.memory import Memory
-    from langgraph_memory.records import Change, Erasure, Event, Failure, Preview, Record, Status, Usage
+    from langgraph_memory.records import (
+        Change,
+        Conversation,
+        Erasure,
+        Event,
+        Failure,
+        Preview,
+        ProfileValue,
+        Recall,
+        RecalledMemory,
+        Record,
+        Rerun,
+        Status,
+        Usage,
+    )
     from langgraph_memory.scopes import Scope
     from langgraph_memory.settings import Settings
     from langgraph_memory.store import ChromaStore
@@ -32,6 +47,8 @@ __all__ = [
     "AccessError",
     "Change",
     "ChromaStore",
+    "ConflictError",
+    "Conversation",
     "EmbedderMismatchError",
     "Erasure",
     "Event",
@@ -51,7 +68,11 @@ __all__ = [
     "OperationError",
     "Preview",
     "Problem",
+    "ProfileValue",
+    "Recall",
+    "RecalledMemory",
     "Record",
+    "Rerun",
     "Scope",
     "Settings",
     "Status",
@@ -65,6 +86,7 @@ __all__ = [
 _HOMES = {
     "Change": "records",
     "ChromaStore": "store",
+    "Conversation": "records",
     "Erasure": "records",
     "Event": "records",
     "Failure": "records",
@@ -75,7 +97,11 @@ _HOMES = {
     "MemoryState": "graph.state",
     "Preview": "records",
     "Problem": "transfer.report",
+    "ProfileValue": "records",
+    "Recall": "records",
+    "RecalledMemory": "records",
     "Record": "records",
+    "Rerun": "records",
     "Scope": "scopes",
     "Settings": "settings",
     "Status": "records",

@@ -21,6 +21,10 @@ class NotFoundError(UsageError, LookupError):
     """No memory with this id is within the handle's reach."""
 
 
+class ConflictError(UsageError):
+    """The memory has been changed since the caller read it."""
+
+
 class LimitError(UsageError):
     """The input is past a stated limit."""
 

@@ -10,22 +10,26 @@ from typing import Any, TypeVar
 
 import orjson
 
+from langgraph_memory.capture.recalls import recall_of
 from langgraph_memory.capture.turns import Recorder
 from langgraph_memory.errors import UsageError
+from langgraph_memory.extraction.field_notes import field_of, ordered_notes, value_of
 from langgraph_memory.extraction.profile import TypedProfile
 from langgraph_memory.forgetting.erasure import Eraser
 from langgraph_memory.prompt.recall import Recaller
-from langgraph_memory.records import FORMS, Erasure, Event, Form, Record
+from langgraph_memory.records import FORMS, Conversation, Erasure, Event, Form, ProfileValue, Recall, Record
 from langgraph_memory.scopes import KINDS, Kind, Reach, Scope, check_id, check_kind
 from langgraph_memory.search.filters import compile_filter
 from langgraph_memory.search.retriever import Retriever
+from langgraph_memory.storage.conversations import messages_of, thread_totals
+from langgraph_memory.storage.extraction import profile_notes
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.listing import memories_of
 from langgraph_memory.storage.rows import Row, events, summary_id
 from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.support import clock
 from langgraph_memory.support.clock import Bound, Moment
-from langgraph_memory.support.limits import MAX_QUERY, check_choice, check_count, check_size, to_json
+from langgraph_memory.support.limits import MAX_ID, MAX_QUERY, check_choice, check_count, check_size, check_text
 from langgraph_memory.support.twins import twin
 from langgraph_memory.writing.editor import Editor, actor_of, thread_plan_id
 from langgraph_memory.writing.lessons import lesson_row
@@ -141,6 +145,7 @@ class Handle:
         until: Moment | None = None,
         min_score: float | None = None,
         explain: bool = False,
+        nested: bool = False,
     ) -> Records:
         """The best matches first, from this scope and from its teams and tenant.
 
@@ -150,12 +155,13 @@ class Handle:
             since: Only what was said or became true from then on. A date is the user's day, and is included.
             until: Likewise, up to then.
             explain: Set each record's `why`.
+            nested: Search the memories of the scope's agents and threads too.
         """
         if min_score is not None and not isinstance(min_score, (int, float)):
             raise UsageError(f"min_score must be a number between 0 and 1, not {min_score!r}.")
         zone = self.timezone
         first, last = _period(since, until, zone)
-        hits = self._retriever.search(
+        hits, keywords_only = self._retriever.search(
             self._reach,
             _checked_query(query),
             limit=check_count("limit", limit),
@@ -166,17 +172,27 @@ class Handle:
             until=last,
             min_score=min_score,
             explain=explain,
+            nested=nested,
         )
-        return [hit.row.record(zone, hit.score, hit.row.text[hit.start : hit.stop], hit.why) for hit in hits]
+        found = [hit.row.record(zone, hit.score, hit.row.text[hit.start : hit.stop], hit.why) for hit in hits]
+        for record in found:
+            record.keywords_only = keywords_only
+        return found
 
     def context(self, query: str, *, budget: int | None = None) -> str:
         """The block that `recall` shows the model in a new thread, within `budget` tokens (1,000 unless set)."""
         budget = None if budget is None else check_count("budget", budget)
         return self._recaller.context(self._reach, _checked_query(query), budget, self.timezone)
 
-    def get(self, id: str) -> Record | None:
-        """The memory as it stands now, or `None` if it has ended or is outside the scope."""
-        row = self._editor.find_live(self._reach, id)
+    def get(self, id: str, *, revision: int | None = None) -> Record | None:
+        """The memory as it stands now, or `None` if it has ended or is outside the scope.
+
+        With `revision`, it is that revision of the memory's `history`, whether or not it still holds.
+        """
+        if revision is None:
+            row = self._editor.find_live(self._reach, id)
+        else:
+            row = next((each for each in self._editor.history(self._reach, id) if each.revision == revision), None)
         return row.record(self.timezone) if row else None
 
     def list(
@@ -214,11 +230,26 @@ class Handle:
             rows = islice((row for row in rows if test(row)), offset, None)
         return self._records(islice(rows, limit))
 
-    def update(self, id: str, text: str, *, metadata: dict[str, Any] | None = None) -> Record:
-        """Give a memory new text from now on. The old text stays in `history` and under `as_of`."""
-        row = self._editor.find_changeable(self._reach, id, live=True)
-        metadata_json = row.metadata if metadata is None else to_json("metadata", metadata)
-        return self._editor.revise(self._reach, row, text, cause="update", metadata=metadata_json).record(self.timezone)
+    def update(
+        self,
+        id: str,
+        text: str,
+        *,
+        metadata: dict[str, Any] | None = None,
+        triple: Sequence[str] | None = None,
+        if_revision: int | None = None,
+    ) -> Record:
+        """Give a memory new text from now on. The old text stays in `history` and under `as_of`.
+
+        If nothing would change, nothing is written.
+
+        Args:
+            triple: A relation's subject, relation and object. With new text and neither this nor `metadata`, a
+                relation becomes a note, so that its old parts cannot contradict its text.
+            if_revision: Raise `ConflictError` unless the memory is still at this revision.
+        """
+        row = self._editor.update(self._reach, id, text, metadata=metadata, triple=triple, if_revision=if_revision)
+        return row.record(self.timezone)
 
     def history(self, id: str) -> builtins.list[Event]:
         """What happened to a memory and why, oldest first."""
@@ -237,6 +268,12 @@ class Handle:
             raise UsageError("A typed profile needs a Pydantic class, as in Memory(profile_schema=Customer).")
         return self._typed_profile.instance(self._typed_profile.notes(self._ledger, self.scope))
 
+    def profile_values(self) -> builtins.list[ProfileValue]:
+        """The stored values of the typed profile, each with its note. They are not validated, so no class is needed."""
+        zone = self.timezone
+        notes = ordered_notes(profile_notes(self._ledger, self.scope))
+        return [ProfileValue(str(field_of(note)), value_of(note), note.record(zone)) for note in notes]
+
     def relations(self, *, limit: int | None = None) -> Records:
         """The current relations, for drawing. Their metadata has `subject`, `relation` and `object`."""
         return self.list(forms=["relation"], limit=limit)
@@ -244,6 +281,28 @@ class Handle:
     def summary(self, thread_id: str) -> Record | None:
         """A thread's summary. Its metadata has the ids of the thread's `facts` and its `token_count`."""
         return self.get(summary_id(check_id("thread_id", thread_id), self.scope.across_threads.subscope))
+
+    def threads(self, *, id_contains: str = "", limit: int | None = None) -> builtins.list[Conversation]:
+        """The threads that have stored messages, last used first. Those of the scope's agents are included."""
+        limit = None if limit is None else check_count("limit", limit)
+        id_part = id_contains and check_text("id_contains", id_contains, MAX_ID)
+        zone = self.timezone
+        return [
+            Conversation(str(first.thread_id), first.record(zone), count, clock.to_datetime(last_at))
+            for first, count, last_at in thread_totals(self._ledger, self.scope, id_part=id_part, limit=limit)
+        ]
+
+    def messages(self, thread_id: str, *, limit: int | None = None) -> Records:
+        """A thread's stored messages, in order."""
+        limit = None if limit is None else check_count("limit", limit)
+        return self._records(messages_of(self._ledger, self.scope, check_id("thread_id", thread_id), limit))
+
+    def recalled(self, id: str) -> Recall:
+        """What was recalled for one of the user's `messages` when it was sent, and why.
+
+        A turn adds only what its prompt does not hold yet, so the model also saw what earlier turns recalled.
+        """
+        return recall_of(self._ledger, self._reach, self._editor.find_changeable(self._reach, id), self.timezone)
 
     def plan(self) -> Record | None:
         """The current plan of this handle's thread."""
@@ -258,9 +317,13 @@ class Handle:
         """Publish a copy to one of the user's teams or to the tenant. Share again to publish an edit."""
         return self._editor.share(self._reach, id, team_id, tenant=tenant).record(self.timezone)
 
-    def unshare(self, id: str, team_id: str | None = None, *, tenant: bool = False) -> None:
-        """Withdraw what was shared of a memory: from the team or tenant named, or else from all."""
-        self._editor.unshare(self._reach, id, team_id, tenant=tenant)
+    def copies(self, id: str) -> Records:
+        """The copies that are shared of a memory. Each has the `scope` of its team or tenant."""
+        return self._records(self._editor.copies(self._reach, id))
+
+    def unshare(self, id: str, team_id: str | None = None, *, tenant: bool = False) -> Records:
+        """Withdraw the copies of a memory, and return them: from the team or tenant named, or else from all."""
+        return self._records(self._editor.unshare(self._reach, id, team_id, tenant=tenant))
 
     def forget(self, id: str, *, dry_run: bool = False) -> Records:
         """Hide a memory and whatever repeats it, and return all that was hidden, that memory first.
@@ -270,12 +333,13 @@ class Handle:
         """
         return self._records(self._editor.forget(self._reach, id, dry_run=dry_run))
 
-    def restore(self, id: str) -> Records:
+    def restore(self, id: str, *, dry_run: bool = False) -> Records:
         """Undo the forgetting that hid this memory, and return all that came back.
 
         Whatever also repeats something else that is still forgotten stays hidden, and comes back with that.
+        With `dry_run`, nothing changes.
         """
-        return self._records(self._editor.restore(self._reach, id))
+        return self._records(self._editor.restore(self._reach, id, dry_run=dry_run))
 
     def forgotten(self, *, limit: int | None = None) -> Records:
         """The hidden memories that `restore` can bring back, last forgotten first."""
@@ -305,11 +369,16 @@ class Handle:
     ahistory = twin(history)
     aprofile = twin(profile)
     atyped_profile = twin(typed_profile)
+    aprofile_values = twin(profile_values)
     arelations = twin(relations)
     asummary = twin(summary)
+    athreads = twin(threads)
+    amessages = twin(messages)
+    arecalled = twin(recalled)
     aplan = twin(plan)
     aset_plan = twin(set_plan)
     ashare = twin(share)
+    acopies = twin(copies)
     aunshare = twin(unshare)
     aforget = twin(forget)
     arestore = twin(restore)

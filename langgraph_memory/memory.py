@@ -29,13 +29,14 @@ from langgraph_memory.models.messages import recipient_of
 from langgraph_memory.prompt.recall import Recaller, Source
 from langgraph_memory.prompt.references import BlockRenderer
 from langgraph_memory.prompt.thinking import note_handed_out
-from langgraph_memory.records import AuditEntry, Preview, Status
+from langgraph_memory.records import AuditEntry, Preview, Rerun, Status
 from langgraph_memory.scopes import Kind, Reach, Scope, check_id, check_kind, check_team_ids
 from langgraph_memory.settings import Settings, load_settings
 from langgraph_memory.storage import maintenance
 from langgraph_memory.storage.checkpoints import open_checkpoints
 from langgraph_memory.storage.folder import CHECKPOINT_FILE
 from langgraph_memory.storage.ledger import Ledger
+from langgraph_memory.storage.rerun import rerun_failed
 from langgraph_memory.storage.status import read_audit, read_scopes, read_status
 from langgraph_memory.store import ChromaStore
 from langgraph_memory.support.twins import twin
@@ -322,6 +323,16 @@ class Memory(Closeable):
         self._vectorizer.reset_quota()
         return self._ledger.jobs.retry()
 
+    def rerun_failed(self, scope: Scope | None = None, *, dry_run: bool = False, timeout: float = 60.0) -> Rerun:
+        """Run the failed jobs of one user, team or tenant, or of all, now and in this process. No other job is run.
+
+        Nothing is started after `timeout` seconds. With `dry_run`, it only says which jobs this process could run.
+        """
+        if not dry_run:
+            self._vectorizer.reset_quota()
+        space_path = scope.space if scope else None
+        return rerun_failed(self._ledger.jobs, self._worker, space_path, dry_run=dry_run, timeout=timeout)
+
     def consolidate(self, scope: Scope | None = None) -> int:
         """Queue the messages that were stored with no model for the extractor, and return how many."""
         if not self._is_consolidating:
@@ -494,6 +505,7 @@ class Memory(Closeable):
 
     aprompt = twin(prompt)
     astatus = twin(status)
+    arerun_failed = twin(rerun_failed)
     apreview_consolidation = twin(preview_consolidation)
     abackup = twin(backup)
     adoctor = twin(doctor)

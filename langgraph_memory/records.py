@@ -13,6 +13,14 @@ MESSAGE: Form = "turn"
 FORMS: tuple[Form, ...] = get_args(Form)
 FACTS: tuple[Form, ...] = ("note", "relation")
 """The forms that state something, and can be superseded."""
+TRIPLE = ("subject", "relation", "object")
+"""In a relation's metadata: the keys of its three parts."""
+DATES = "dates"
+"""In a fact's metadata: the days that it is about, each as "YYYY-MM-DD" or "YYYY-MM-DD/YYYY-MM-DD"."""
+EXTRACTION = "extraction"
+"""The cause of a change that the extractor made."""
+EXTRACTOR = "extractor"
+"""The audit log's name for the extractor."""
 LEFT_BRANCH = "branch left"
 """The cause of a change that was made because a thread went on without the messages that a memory rested on."""
 
@@ -49,6 +57,10 @@ class Record:
     """Set by a search with `explain=True`: what each signal added to the rank."""
     day: date | None = field(default=None, compare=False)
     """The user's day at `valid_from`, under which a model is shown the memory. The times above are in UTC."""
+    dates: list[tuple[date, date]] = field(default_factory=list, repr=False, compare=False)
+    """The periods that the text speaks of, each as its first and last day. An unclear date gives several."""
+    keywords_only: bool = field(default=False, repr=False, compare=False)
+    """Set by a search that had to do without meaning, because the embedder failed or is missing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +75,45 @@ class Event:
     sources: list[str]
     valid_from: datetime
     valid_to: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    """What is stored of one thread."""
+
+    thread_id: str
+    first_message: Record
+    messages: int
+    last_at: datetime
+
+
+class RecalledMemory(NamedTuple):
+    """One memory that a model was shown."""
+
+    record: Record
+    """The revision that was shown. Its `score` is the one that it had then, if a search found it."""
+    reasons: dict[str, float]
+    """What each reason, such as "words" or "meaning", added to its rank. Empty if that was not recorded."""
+    is_forgotten: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    """What was added to the prompt for one message of the user's."""
+
+    memories: list[RecalledMemory]
+    unreadable: int
+    """How many more there were, which have been erased, are out of reach, or came from Agent Search."""
+    is_recorded: bool
+    """Whether recall ran and was recorded. If not, `memories` are those that the reply links to."""
+
+
+class ProfileValue(NamedTuple):
+    """The value of one field of the typed profile, or one item of a list."""
+
+    field: str
+    value: Any
+    record: Record
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +138,17 @@ class Failure:
     attempts: int
     parked: bool
     """A parked job waits for `retry`; any other is tried again by itself."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rerun:
+    """What came of running failed jobs again. Each job is listed as it stood before, except under `failed`."""
+
+    ran: list[Failure]
+    left: list[Failure]
+    """Jobs that this process lacks the model for, or that another is busy with. They are now due for any other."""
+    failed: list[Failure]
+    """The failures of the jobs that ran, and of the work that they led to."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,7 @@ def test_the_public_names_are_pinned():
         *("MemoryState", "StudioState", "MemoryContext"),
         *("Record", "Event", "Erasure", "Failure", "Status", "ImportReport", "Problem"),
         *("Usage", "Preview", "Change"),
+        *("Conversation", "Recall", "RecalledMemory", "ProfileValue", "Rerun"),
     }
     assert all(getattr(langgraph_memory, name).__name__ == name for name in langgraph_memory.__all__)
 

@@ -30,6 +30,7 @@ from langgraph_memory.prompt.references import Shown
 from langgraph_memory.prompt.thread import ThreadView, message_key
 from langgraph_memory.records import MESSAGE
 from langgraph_memory.scopes import Reach, Scope
+from langgraph_memory.storage.conversations import RecallEntry, save_recall
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import QUEUED, WAITING, Row, stable_id
 from langgraph_memory.storage.threads import Thread, Threads
@@ -37,6 +38,9 @@ from langgraph_memory.storage.zones import UserZones, known_zone
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_ID, MAX_TEXT
 from langgraph_memory.writing.writer import Writer, new_row
+
+Entries = Sequence[RecallEntry] | None
+"""What was recalled for the question, if that is still to be stored."""
 
 _FIRST_STRIDE = 3
 """How many messages are looked up at first. In an ordinary turn, the reply before the question is stored."""
@@ -125,7 +129,7 @@ class Recorder:
         marked = mark_private(self._threads, view, [*questions, *self._branches.edited_messages(view)])
         return marked if view.thread else None
 
-    def record_question(self, view: ThreadView, stored_before: Row | None) -> Row | None:
+    def record_question(self, view: ThreadView, stored_before: Row | None, recall: Entries) -> Row | None:
         """Store the turn before it has a reply, and return the question's row.
 
         `stored_before` is that row as an earlier step of the run stored it. A node has since changed or replaced the
@@ -136,7 +140,7 @@ class Recorder:
             with self._threads.write_unless_erased(view.scope, view.thread) as transaction:
                 if transaction.reopen(stored_before.space_id):
                     transaction.remove(stored_before.space_id, [stored_before.pk])
-        return next((row for row in self.record_turn(view) if row.id == question_id), None)
+        return next((row for row in self.record_turn(view, recall=recall) if row.id == question_id), None)
 
     def unstored_row(self, view: ThreadView) -> Row | None:
         """Build the question's row without storing it. Return `None` if the user has no space yet."""
@@ -147,7 +151,9 @@ class Recorder:
         rows = self._message_rows(view.scope, view.thread_id, [message])
         return next((row._replace(space_id=view.space.id, seq=seq) for row in rows), None)
 
-    def record_turn(self, view: ThreadView, *, has_ended: bool = False, has_question: bool = False) -> list[Row]:
+    def record_turn(
+        self, view: ThreadView, *, has_ended: bool = False, has_question: bool = False, recall: Entries = None
+    ) -> list[Row]:
         """Store the newest turn, and any earlier ones that a failure or a missing node left out.
 
         With `has_question`, this run has stored the question already, and the earlier turns with it.
@@ -162,7 +168,7 @@ class Recorder:
         rows = self._message_rows(view.scope, view.thread_id, new_messages)
         if any(role_of(message) == "tool" for message in messages):
             rows += lessons_from_tool_calls(view, messages, self._mask)
-        return self._save(view, rows, shown)
+        return self._save(view, rows, shown, recall)
 
     def record_handoff(self, view: ThreadView, phase: str, text: str, shown: Sequence[Shown]) -> Row:
         """Store what a phase hands to the next. A rerun that says something else makes a new revision."""
@@ -205,17 +211,21 @@ class Recorder:
             rows.append(row)
         return rows
 
-    def _save(self, view: ThreadView, rows: Sequence[Row], shown: Sequence[Shown]) -> list[Row]:
+    def _save(self, view: ThreadView, rows: Sequence[Row], shown: Sequence[Shown], recall: Entries = None) -> list[Row]:
         if not rows:
             return []
         zone = known_zone(view.reach, view.spaces)
         drafts = self._writer.prepare([row.said_in(zone) for row in rows], embed=False)
         shown_spaces = {item.space for item in shown if item.space}
         turn_began = asked_at(view.question) if view.question else None
+        question_id = view.question and view.record_id(view.question)
         with self._threads.write_unless_erased(view.scope, view.thread) as transaction:
             saved = self._writer.save_messages(
                 transaction, view.scope.space, drafts, shown_spaces, awaits_reply=rows[-1].role == "user"
             )
+            question = next((row for row in saved if row.id == question_id), None)
+            if question and recall is not None:
+                save_recall(transaction, question, recall)
             spaces = [transaction.open(view.scope.space), *transaction.spaces(view.reach.spaces[1:])]
             transaction.set_timezone(spaces[0].id, view.reach.timezone)
             if turn_began is not None and any(space.retracted for space in spaces):

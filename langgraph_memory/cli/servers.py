@@ -87,5 +87,6 @@ def ui_command(target: Target, port: int, no_browser: bool) -> None:
 
     scope = target.scope_if_named()
     teams = target.teams if target.user else ()  # Without a user, --team names the scope itself.
-    with target.open(background=None) as memory:
+    # With no background work, the extractor is called only when Retry is pressed.
+    with target.open(background=False, consolidate=None) as memory:
         serve(memory, scope=scope, team_ids=teams, port=port, open_browser=not no_browser)

@@ -81,9 +81,10 @@ def share_command(target: Target, id: str, with_tenant: bool, withdraw: bool, as
         raise UsageError("Say with whom to share: --team ID or --with-tenant.")
     with target.open_handle(background=None) as handle:
         if withdraw:
-            for arguments in recipients.values() or [{}]:  # With no arguments, `unshare` withdraws every copy.
-                handle.unshare(id, **arguments)
-            report(as_json, {"withdrawn": id}, f"Withdrawn from {', '.join(recipients) or 'everyone'}.")
+            chosen = recipients or {"everyone": {}}  # With no arguments, `unshare` withdraws every copy.
+            had_copy = ", ".join(name for name, arguments in chosen.items() if handle.unshare(id, **arguments))
+            outcome = f"Withdrawn from {had_copy}." if had_copy else "There was no copy to withdraw."
+            report(as_json, {"withdrawn": id}, outcome)
         else:
             copies = {name: handle.share(id, **arguments) for name, arguments in recipients.items()}
             lines = (f"Shared with {name} as {copy.id}." for name, copy in copies.items())

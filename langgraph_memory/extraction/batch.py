@@ -119,5 +119,5 @@ def _related_facts(ledger: Reader, retriever: Retriever, first: Row, said: Seque
         per_query = max(_MIN_FACTS_PER_MESSAGE, (_RELATED_FACTS - _PROFILE_FACTS) // max(1, len(queries)))
         facts = retriever.profile(reach, _PROFILE_FACTS + fields)
         for query in queries:
-            facts += [hit.row for hit in retriever.search(reach, query, limit=per_query, where=is_own_fact)]
+            facts += [hit.row for hit in retriever.search(reach, query, limit=per_query, where=is_own_fact).hits]
     return list(filter(is_own_fact, facts))

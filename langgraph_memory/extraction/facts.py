@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from langgraph_memory.forgetting.echoes import Echoes
-from langgraph_memory.records import LEFT_BRANCH, Form
+from langgraph_memory.records import DATES, EXTRACTION, LEFT_BRANCH, Form
 from langgraph_memory.scopes import Kind
 from langgraph_memory.storage.extraction import facts_with_text, timeline_of
 from langgraph_memory.storage.ledger import Transaction
@@ -14,9 +14,6 @@ from langgraph_memory.storage.rows import Row
 from langgraph_memory.writing.drafts import draft
 from langgraph_memory.writing.writer import Writer, mark_outdated, new_row, revised
 
-CAUSE = "extraction"
-DATES = "dates"
-"""In a fact's metadata: the days that it is about, each as "YYYY-MM-DD" or "YYYY-MM-DD/YYYY-MM-DD"."""
 _FULL_STOPS = ("", ".", "。")
 
 
@@ -100,7 +97,7 @@ class FactWriter:
         revision = revised(
             fact,
             statement.text,
-            cause=CAUSE,
+            cause=EXTRACTION,
             at=at,
             utc_offset=newest(statement.sources).utc_offset,
             form=statement.form,
@@ -113,7 +110,7 @@ class FactWriter:
     def end(self, fact: Row, sources: Sequence[Row]) -> None:
         """End a fact, unless it was learned after these messages."""
         if not is_newer(self._transaction, fact, said_at(sources)):
-            self._writer.end(self._transaction, fact, said_at(sources), CAUSE)
+            self._writer.end(self._transaction, fact, said_at(sources), EXTRACTION)
 
     def save(self, row: Row) -> Row:
         return self._writer.save(self._transaction, [draft(row)])[0]
@@ -137,7 +134,7 @@ class FactWriter:
             form=statement.form,
             sources=as_sources(message.id for message in sources),
             thread_id=sources[-1].thread_id,
-            cause=CAUSE,
+            cause=EXTRACTION,
             **columns,
         )
 

@@ -3,6 +3,7 @@
 Being notes, the fields have sources and a history, and are forgotten, exported and erased like any other fact.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
@@ -50,6 +51,11 @@ def value_of(note: Row) -> Any:
         return value
     label, colon, rest = note.text.partition(":")
     return rest.strip() if colon and _label(label.strip()).casefold() == _label(field).casefold() else note.text
+
+
+def ordered_notes(notes: Iterable[Row]) -> list[Row]:
+    """The notes by the name of their field, and a list's items in their order."""
+    return sorted(filter(field_of, notes), key=lambda note: (field_of(note), position_of(note) or 0))
 
 
 def _label(field: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from langgraph_memory.extraction.batch import MAX_FACT_LENGTH, Batch
-from langgraph_memory.extraction.facts import CAUSE, DATES, FactWriter, Statement, as_sources, is_newer, newest, said_at
+from langgraph_memory.extraction.facts import FactWriter, Statement, as_sources, is_newer, newest, said_at
 from langgraph_memory.extraction.field_notes import field_of, position_of, value_of
 from langgraph_memory.extraction.pieces import metadata_with_place, place_in
 from langgraph_memory.extraction.profile import TypedProfile
@@ -16,7 +16,7 @@ from langgraph_memory.extraction.reply import FieldChange, Op, Reply
 from langgraph_memory.forgetting.requests import carry_out, was_carried_out
 from langgraph_memory.language.terms import count_tokens, keywords
 from langgraph_memory.models.messages import text_of
-from langgraph_memory.records import FACTS
+from langgraph_memory.records import DATES, EXTRACTION, EXTRACTOR, FACTS, TRIPLE
 from langgraph_memory.storage.ledger import Ledger, Transaction
 from langgraph_memory.storage.rows import Row, summary_id
 from langgraph_memory.writing.writer import Writer, mark_outdated, new_row
@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 
 _MAX_SUMMARY_LENGTH = 1500
 _MAX_FACTS_IN_SUMMARY = 200
-_TRIPLE = ("subject", "relation", "object")
 
 
 class Reconciler:
@@ -57,7 +56,7 @@ class Reconciler:
         to_forget = [op for op in ops if op.op == "forget"]
         to_fields = [op for op in ops if op.op == "update" and self._shown[str(op.id)] in self._batch.field_notes]
         self._writer.complete([], embed=False)  # This chooses the embedder before the transaction opens.
-        with self._ledger.write("extractor") as transaction:
+        with self._ledger.write(EXTRACTOR) as transaction:
             if not self._is_unchanged(transaction):
                 return False
             self._mark_read(transaction)
@@ -145,7 +144,7 @@ class Reconciler:
             facts.end(target, self._sources(op))
             return None
         # The old dates and the old triple were about the old text.
-        outdated_keys = (DATES, *_TRIPLE) if target.form == "relation" else (DATES,)
+        outdated_keys = (DATES, *TRIPLE) if target.form == "relation" else (DATES,)
         kept = {key: value for key, value in orjson.loads(target.metadata).items() if key not in outdated_keys}
         return facts.update(target, self._statement(op, kept))
 
@@ -177,8 +176,8 @@ class Reconciler:
             metadata = metadata | {"core": op.core}
         if op.dates:
             metadata = metadata | {DATES: op.dates}
-        if op.triple and len(op.triple) == len(_TRIPLE) and all(op.triple):
-            metadata = metadata | dict(zip(_TRIPLE, map(self._mask, op.triple), strict=True))
+        if op.triple and len(op.triple) == len(TRIPLE) and all(op.triple):
+            metadata = metadata | dict(zip(TRIPLE, map(self._mask, op.triple), strict=True))
             return Statement(self._text(op), metadata, self._sources(op), op.kind or "semantic", "relation")
         return Statement(self._text(op), metadata, self._sources(op), op.kind or "factual")
 
@@ -203,5 +202,5 @@ class Reconciler:
             form="summary",
             thread_id=last.thread_id,
             sources=as_sources(message.id for message in batch.messages.values()),
-            cause=CAUSE,
+            cause=EXTRACTION,
         )

@@ -111,7 +111,7 @@ class Candidates:
         return [found for same_place in zip_longest(*results) for found in same_place if found]
 
     def by_rank(self, limit: int, test: Callable[[Row], bool]) -> list[Row]:
-        hits = self._retriever.search(Reach(self.scope), as_query(self.request.text), limit=limit, where=test)
+        hits = self._retriever.search(Reach(self.scope), as_query(self.request.text), limit=limit, where=test).hits
         return [hit.row for hit in hits]
 
     def _by_meaning(self, text: str, limit: int, test: Callable[[Row], bool]) -> list[Row]:

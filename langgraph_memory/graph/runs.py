@@ -40,6 +40,7 @@ from langgraph_memory.models.messages import (
 from langgraph_memory.prompt.references import BlockRenderer
 from langgraph_memory.prompt.thread import Mode, ThreadView, message_key
 from langgraph_memory.scopes import Reach
+from langgraph_memory.storage.conversations import RecallEntry
 from langgraph_memory.storage.ledger import Reader
 from langgraph_memory.storage.rows import Row, new_id, stable_id
 from langgraph_memory.storage.threads import Thread, Threads, ThreadState
@@ -91,6 +92,8 @@ class Turn:
     """Its row, without the text."""
     earlier_memories: dict[str | None, list[Any]] = field(default_factory=dict)
     """The references that earlier messages in the prompt showed, by message id. Recall left those memories out."""
+    unsaved_recall: list[RecallEntry] | None = None
+    """What was recalled for the message, until that is stored with it."""
     has_nominated: bool = False
     """Whether the message has been checked for being a request to forget."""
     unstored_request: Row | None = None

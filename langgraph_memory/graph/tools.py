@@ -98,7 +98,7 @@ def make_tools(
             query[:_MAX_QUERY_LENGTH],
             limit=_HITS,
             where=lambda row: not row.is_tool_output_outside(view.thread_id),
-        )
+        ).hits
         return show(view, [hit.line._replace(stop=min(hit.stop, hit.start + _HIT_LENGTH)) for hit in hits])
 
     def memory_fetch(id: MemoryId, runtime: Runtime, page: Annotated[int, "For a long text: 1, 2, 3…"] = 1) -> Result:

@@ -18,6 +18,7 @@ from langchain_core.messages import (
 from langchain_core.runnables.config import get_callback_manager_for_config
 
 from langgraph_memory.capture.branches import IsOnBranch
+from langgraph_memory.capture.recalls import entries_of
 from langgraph_memory.capture.turns import Recorder
 from langgraph_memory.forgetting.candidates import may_ask_about
 from langgraph_memory.forgetting.requests import ForgetRequests, Outcome
@@ -140,6 +141,7 @@ class TurnRunner:
             if self._cache and not any(role_of(message) == "user" for message in view.messages[: view.question_index]):
                 annotation["versions"] = space_versions(step.view)
             hits, annotation["opening"] = self._search(step, embed, messages)
+            step.turn.unsaved_recall = entries_of(view.reach, hits, opens_thread=annotation["opening"])
             annotation["memories"] = references_to(view.reach, [hit.line for hit in hits], view.zone)
         recalled = [_describe_hit(hit, view.zone) for hit in hits]
         step.announce(recalled=recalled)
@@ -261,7 +263,8 @@ class TurnRunner:
             return
         said = hash((view.question.id, view.question_text))
         if turn.stored_as != said:
-            row = self._recorder.record_question(view, turn.stored_row)
+            row = self._recorder.record_question(view, turn.stored_row, turn.unsaved_recall)
+            turn.unsaved_recall = None
             turn.stored_row, turn.stored_as = row and row._replace(text=""), said
 
     def record(self, step: TurnStep) -> None:
@@ -270,7 +273,8 @@ class TurnRunner:
         if step.turn.stored_as is not None:
             self.record_question(step)
         has_question = step.turn.stored_as is not None and step.view.question_index is not None
-        rows = self._recorder.record_turn(step.view, has_ended=True, has_question=has_question)
+        recall, step.turn.unsaved_recall = step.turn.unsaved_recall, None
+        rows = self._recorder.record_turn(step.view, has_ended=True, has_question=has_question, recall=recall)
         step.announce(remembered=[describe_row(row) for row in rows if row.state == "current"])
 
     def _follow_branch(self, step: TurnStep) -> TurnStep:

@@ -1,27 +1,24 @@
 """The calls that the inspector's page can make. Each passes its work on to `Memory` or a `Handle`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import fields
-from datetime import date
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
 
-import orjson
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, PositiveInt
 
 from langgraph_memory.errors import AccessError, NotFoundError
 from langgraph_memory.handle import Handle
+from langgraph_memory.inspector import shapes
 from langgraph_memory.inspector.server import LocalServer
+from langgraph_memory.inspector.shapes import Json
 from langgraph_memory.memory import Memory
-from langgraph_memory.records import Event, Form, Record
+from langgraph_memory.records import TRIPLE, Form, Usage
 from langgraph_memory.scopes import Kind, Scope
-
-Json = dict[str, Any]
+from langgraph_memory.writing.revisions import texts_at
 
 _PAGE_SIZE = 50
-_PREVIEW_LENGTH = 600
 _MAX_RELATIONS = 5000
-_TRIPLE = ("subject", "relation", "object")
 
 
 class Viewer(BaseModel, extra="forbid"):
@@ -35,32 +32,6 @@ class Viewer(BaseModel, extra="forbid"):
     team_ids: list[str] = []
 
 
-def _clip(text: str) -> str:
-    return f"{text[:_PREVIEW_LENGTH]}…" if len(text) > _PREVIEW_LENGTH else text
-
-
-def _as_json(item: Record | Event, **replaced: Any) -> Json:
-    return {field.name: getattr(item, field.name) for field in fields(item)} | replaced
-
-
-def _preview(record: Record) -> Json:
-    """Describe a record for a list: its text is cut short, and it has no metadata."""
-    return _as_json(record, text=_clip(record.excerpt or record.text), scope=record.scope.ids(), metadata={})
-
-
-def _in_full(record: Record) -> Json:
-    # Metadata values are sent as text, because JavaScript would round a long number.
-    metadata = {
-        name: value if isinstance(value, str) else orjson.dumps(value).decode()
-        for name, value in record.metadata.items()
-    }
-    return _as_json(record, scope=record.scope.ids(), metadata=metadata)
-
-
-def _triple(record: Record) -> Json:
-    return {"id": record.id} | {part: str(record.metadata[part]) for part in _TRIPLE}
-
-
 class Inspector:
     """Answers the page's calls. If it is bound to a `scope`, it refuses every other scope and any other teams."""
 
@@ -70,9 +41,12 @@ class Inspector:
         self._team_ids = list(team_ids)
 
     def server(self, port: int = 0) -> LocalServer:
-        reads = (self.scopes, self.browse, self.search, self.show, self.relations, self.status, self.activity)
-        writes = (self.edit, self.forget, self.restore, self.share, self.unshare, self.retry)
-        return LocalServer(Path(__file__).with_name("static"), (*reads, *writes), port=port)
+        of_store = (self.scopes, self.status, self.cost, self.retry)
+        of_scope = (self.browse, self.forgotten, self.search, self.profile, self.relations, self.activity, self.teams)
+        of_threads = (self.threads, self.messages, self.recalled)
+        of_one_memory = (self.show, self.edit, self.forget, self.restore, self.share, self.unshare)
+        calls = (*of_store, *of_scope, *of_threads, *of_one_memory)
+        return LocalServer(Path(__file__).with_name("static"), calls, port=port)
 
     def _handle(self, viewer: Viewer) -> Handle:
         scope = Scope(**viewer.model_dump(exclude={"team_ids"}))
@@ -84,92 +58,145 @@ class Inspector:
             return self._memory.for_team(**scope.ids())
         return self._memory.for_tenant(**scope.ids())
 
+    # The whole store
+
     def scopes(self) -> Json:
         scopes = [self._bound] if self._bound else self._memory.scopes()
         return {"scopes": [scope.ids() for scope in scopes], "bound": bool(self._bound), "team_ids": self._team_ids}
 
-    def browse(self, viewer: Viewer, kind: Kind | None = None, form: Form | None = None, offset: int = 0) -> Json:
-        forms = [form] if form else None
-        found = self._handle(viewer).list(kinds=kind, forms=forms, limit=_PAGE_SIZE + 1, offset=offset, nested=True)
-        return {"records": [_preview(record) for record in found[:_PAGE_SIZE]], "more": len(found) > _PAGE_SIZE}
+    def status(self) -> Json:
+        """Return the whole store's counts, and the failed jobs that `retry` would take up."""
+        status = self._memory.status()
+        failed = [job for job in status.failed if self._bound is None or job.scope == self._bound.space]
+        # The extractor's usage names every user and tenant, which a bound inspector must not show.
+        counts = {name: value for name, value in vars(status).items() if not name.startswith("usage_")}
+        return counts | {"failed": shapes.failures(failed[:_PAGE_SIZE]), "failures": len(failed)}
 
-    def search(self, viewer: Viewer, query: str, kind: Kind | None = None, as_of: date | None = None) -> Json:
-        found = self._handle(viewer).search(query, limit=_PAGE_SIZE, kinds=kind, as_of=as_of, explain=True)
-        return {"records": [_preview(record) for record in found], "more": False}
+    def cost(self) -> Json:
+        """Return the extractor's usage in all, and for the users who cost most. A bound inspector has only its own."""
+        users = self._memory.status().usage_by_user
+        if self._bound:
+            own = (self._bound.tenant_id, self._bound.user_id)
+            users = [usage for usage in users if (usage.tenant_id, usage.user_id) == own]
+        users.sort(key=lambda usage: -(usage.input_tokens + usage.output_tokens))
+        return {"total": sum(users, Usage()), "users": users[:_PAGE_SIZE], "user_count": len(users)}
 
-    def show(self, viewer: Viewer, id: str) -> Json:
-        """Return a memory (`None` if it has ended), its newest history, and the sources that can still be read."""
-        handle = self._handle(viewer)
-        record = handle.get(id)
-        history = handle.history(id)
-        if not history:
-            raise NotFoundError(f"There is no memory {id!r} in this scope.")
-        events = [
-            _as_json(event, text=_clip(event.text), sources=event.sources[-_PAGE_SIZE:])
-            for event in history[-_PAGE_SIZE:]
-        ]
-        source_ids = {source_id for event in events for source_id in event["sources"]}
-        sources = [handle.get(source_id) for source_id in source_ids]
+    def retry(self, dry_run: bool = False) -> Json:
+        rerun = self._memory.rerun_failed(self._bound, dry_run=dry_run)
+        model = self._memory.settings.extractor or self._memory.settings.model or "Gemini"
         return {
-            "record": record and _in_full(record),
-            "history": events,
-            "earlier": len(history) - len(events),
-            "sources": [_preview(source) for source in sources if source],
+            "ran": shapes.failures(rerun.ran),
+            "left": shapes.failures(rerun.left),
+            "failed": shapes.failures(rerun.failed),
+            "extractor": model if isinstance(model, str) else type(model).__name__,
+        }
+
+    # One scope
+
+    def browse(
+        self, viewer: Viewer, kind: Kind | None = None, form: Form | None = None, limit: PositiveInt = _PAGE_SIZE
+    ) -> Json:
+        found = self._handle(viewer).list(kinds=kind, forms=[form] if form else None, limit=limit + 1, nested=True)
+        return shapes.page_of(shapes.previews(found), limit)
+
+    def forgotten(self, viewer: Viewer, limit: PositiveInt = _PAGE_SIZE) -> Json:
+        return shapes.page_of(shapes.previews(self._handle(viewer).forgotten(limit=limit + 1)), limit)
+
+    def search(self, viewer: Viewer, query: str, kind: Kind | None = None, as_of: datetime | None = None) -> Json:
+        found = self._handle(viewer).search(query, limit=_PAGE_SIZE, kinds=kind, as_of=as_of, explain=True, nested=True)
+        return shapes.page_of([shapes.hit(record) for record in found], _PAGE_SIZE)
+
+    def profile(self, viewer: Viewer) -> Json:
+        """Return the typed profile's values, its instance if the class is known here, and the other core facts."""
+        handle = self._handle(viewer)
+        values, schema = handle.profile_values(), self._memory.settings.profile_schema
+        instance = handle.typed_profile() if schema else None
+        value_ids = {each.record.id for each in values}
+        return {
+            "values": [shapes.profile_value(each) for each in values],
+            "schema": schema and schema.__name__,
+            "instance": instance and instance.model_dump_json(indent=2),
+            "facts": shapes.previews(record for record in handle.profile() if record.id not in value_ids),
         }
 
     def relations(self, viewer: Viewer) -> Json:
         found = self._handle(viewer).list(forms=["relation"], limit=_MAX_RELATIONS + 1, nested=True)
-        triples = [_triple(record) for record in found[:_MAX_RELATIONS] if record.metadata.keys() >= set(_TRIPLE)]
-        return {"relations": triples, "more": len(found) > _MAX_RELATIONS}
-
-    def status(self) -> Json:
-        """Return the whole store's counts. A bound inspector leaves out the failed jobs of other spaces."""
-        status = self._memory.status()
-        failed = list(status.failed)
-        if self._bound:
-            # A job that belongs to the whole store has an empty scope.
-            failed = [failure for failure in failed if failure.scope in ("", self._bound.space)]
-        # The extractor's usage names every user and tenant, which a bound inspector must not show.
-        counts = {name: value for name, value in vars(status).items() if not name.startswith("usage_")}
-        return counts | {"failed": failed[:_PAGE_SIZE], "failures": len(failed)}
+        triples = [shapes.triple(record) for record in found if record.metadata.keys() >= set(TRIPLE)]
+        return shapes.page_of(triples, _MAX_RELATIONS)
 
     def activity(self, viewer: Viewer) -> list[Json]:
-        """Return the audit log. The page links its entries to the timelines of memories, even of ended ones."""
+        """Return the audit log, each entry with the text that its memory had at the time."""
         handle = self._handle(viewer)
-
-        def text_of(id: str | None) -> str | None:
-            history = handle.history(id) if id else []
-            return _clip(history[-1].text) if history else None
-
         entries = self._memory.audit(handle.scope, limit=_PAGE_SIZE)
         # A tenant's log also has the entries of its users and teams, which its handle cannot reach.
         entries = [entry for entry in entries if entry.scope == handle.scope.space]
-        return [entry._asdict() | {"text": text_of(entry.record_id)} for entry in entries]
+        by_memory = defaultdict(list)
+        for entry in reversed(entries):
+            by_memory[entry.record_id].append(entry)
+        texts: dict[str | None, list[str]] = {}
+        for id, of_memory in by_memory.items():
+            if id and (history := handle.history(id)):
+                texts[id] = [shapes.clip(text) for text in texts_at(of_memory, history)]
+        # The entries are newest first, and so is `pop`.
+        return [entry._asdict() | {"text": texts.get(entry.record_id, [None]).pop()} for entry in entries]
+
+    def teams(self, viewer: Viewer) -> list[str]:
+        """Return those teams of the viewer's tenant that have memories. A bound inspector has only its own."""
+        tenant_id = self._handle(viewer).scope.tenant_id
+        known = [scope.team_id for scope in self._memory.scopes() if scope.team_id and scope.tenant_id == tenant_id]
+        return [team_id for team_id in known if self._bound is None or team_id in self._team_ids]
+
+    # Threads
+
+    def threads(self, viewer: Viewer, id_contains: str = "", limit: PositiveInt = _PAGE_SIZE) -> Json:
+        found = self._handle(viewer).threads(id_contains=id_contains, limit=limit + 1)
+        items = [shapes.as_json(each, first_message=shapes.preview(each.first_message)) for each in found]
+        return shapes.page_of(items, limit)
+
+    def messages(self, viewer: Viewer, thread_id: str, limit: PositiveInt = _PAGE_SIZE) -> Json:
+        return shapes.page_of(shapes.previews(self._handle(viewer).messages(thread_id, limit=limit + 1)), limit)
+
+    def recalled(self, viewer: Viewer, id: str) -> Json:
+        recall = self._handle(viewer).recalled(id)
+        return shapes.as_json(recall, memories=[shapes.recalled(memory) for memory in recall.memories])
+
+    # One memory
+
+    def show(self, viewer: Viewer, id: str, revision: int | None = None) -> Json:
+        """Return a memory (`None` if it has ended), the `revision` asked for, and what the panel shows around them."""
+        handle = self._handle(viewer)
+        record, history = handle.get(id), handle.history(id)
+        if not history:
+            raise NotFoundError(f"There is no memory {id!r} in this scope.")
+        is_past = revision is not None and (record is None or record.revision != revision)
+        past = handle.get(id, revision=revision) if is_past else None
+        events = [
+            shapes.as_json(event, text=shapes.clip(event.text), sources=event.sources[-_PAGE_SIZE:])
+            for event in history[-_PAGE_SIZE:]
+        ]
+        source_ids = {source_id for event in events for source_id in event["sources"]}
+        return {
+            "record": record and shapes.in_full(record),
+            "past": past and shapes.in_full(past),
+            "history": events,
+            "earlier": len(history) - len(events),
+            "sources": shapes.previews(filter(None, map(handle.get, source_ids))),
+            "copies": [shapes.in_full(copy) for copy in handle.copies(id)],
+        }
 
     def edit(
-        self,
-        viewer: Viewer,
-        id: str,
-        text: str,
-        triple: Annotated[list[str], Field(min_length=3, max_length=3)] | None = None,
+        self, viewer: Viewer, id: str, text: str, triple: list[str] | None = None, if_revision: int | None = None
     ) -> Json:
-        handle = self._handle(viewer)
-        metadata = None
-        if triple and (record := handle.get(id)):
-            metadata = record.metadata | dict(zip(_TRIPLE, triple, strict=True))
-        return _preview(handle.update(id, text, metadata=metadata))
+        return shapes.preview(self._handle(viewer).update(id, text, triple=triple, if_revision=if_revision))
 
     def forget(self, viewer: Viewer, id: str, dry_run: bool = False) -> list[Json]:
-        return [_preview(record) for record in self._handle(viewer).forget(id, dry_run=dry_run)]
+        return shapes.previews(self._handle(viewer).forget(id, dry_run=dry_run))
 
-    def restore(self, viewer: Viewer, id: str) -> list[Json]:
-        return [_preview(record) for record in self._handle(viewer).restore(id)]
+    def restore(self, viewer: Viewer, id: str, dry_run: bool = False) -> list[Json]:
+        return shapes.previews(self._handle(viewer).restore(id, dry_run=dry_run))
 
-    def share(self, viewer: Viewer, id: str, team_id: str | None = None, tenant: bool = False) -> None:
-        self._handle(viewer).share(id, team_id, tenant=tenant)
+    def share(self, viewer: Viewer, id: str, team_id: str | None = None, tenant: bool = False) -> Json:
+        return shapes.preview(self._handle(viewer).share(id, team_id, tenant=tenant))
 
-    def unshare(self, viewer: Viewer, id: str) -> None:
-        self._handle(viewer).unshare(id)
-
-    def retry(self) -> int:
-        return self._memory.retry()
+    def unshare(self, viewer: Viewer, id: str, team_id: str | None = None, tenant: bool = False) -> list[Json]:
+        return shapes.previews(self._handle(viewer).unshare(id, team_id, tenant=tenant))

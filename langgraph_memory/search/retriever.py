@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import tzinfo
 from functools import cache, partial
 from itertools import compress, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from langgraph_memory.search.visibility import Visibility
 from langgraph_memory.search.working_sets import RamCandidates, WorkingSets
 from langgraph_memory.storage.candidates import RowConditions, core_facts
 from langgraph_memory.storage.ledger import Ledger
+from langgraph_memory.storage.listing import subscopes_within
 from langgraph_memory.storage.rows import Row, Space, Vectors
 from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.support import clock
@@ -45,6 +46,14 @@ _MOST_LINKABLE = 50
 _LEAST_BLOCK_CANDIDATES = 20
 _RERANKER_WEIGHT_IN_BLOCK = 0.5
 """A reranker knows nothing of standing wishes or repeats, so in a block its order is averaged with ours."""
+
+
+class Found(NamedTuple):
+    """The result of a search."""
+
+    hits: list[Hit]
+    keywords_only: bool = False
+    """Whether the query could not be embedded."""
 
 
 class Retriever:
@@ -91,18 +100,22 @@ class Retriever:
         until: clock.Bound | None = None,
         min_score: float | None = None,
         explain: bool = False,
-    ) -> list[Hit]:
+        nested: bool = False,
+    ) -> Found:
         """The best `limit` memories, however poorly they match. A hit's span is its best passage."""
-        visibility = Visibility(clock.now(), reach.scope.visible_subscopes, kinds, as_of, where, since, until)
+        subscopes = subscopes_within(self._ledger, reach.scope) if nested else reach.scope.visible_subscopes
+        visibility = Visibility(clock.now(), subscopes, kinds, as_of, where, since, until)
         ranking = self.rank(reach, query, visibility, limit) if limit else None
         if ranking is None:
-            return []
+            return Found([])
         best = _best_distinct(ranking, visibility, max(limit, RERANKED_ROWS) if self._reranker else limit)
         if self._reranker and best:
             rerank(self._reranker, ranking, best[:RERANKED_ROWS], weight=1)
             best.sort(key=lambda index: -ranking.ranks[index])
         hits = [ranking.hit(index, explain=explain) for index in best[:limit]]
-        return hits if min_score is None else [hit for hit in hits if hit.score >= min_score]
+        if min_score is not None:
+            hits = [hit for hit in hits if hit.score >= min_score]
+        return Found(hits, keywords_only=ranking.query.vector is None and bool(query.strip()))
 
     def recall(
         self,

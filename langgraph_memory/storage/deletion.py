@@ -16,6 +16,7 @@ from langgraph_memory.storage.schema import (
     passages,
     postings,
     readers,
+    recalls,
     records,
     spaces,
     threads,
@@ -77,6 +78,7 @@ class RowSelection:
         in_space = records.c.space_id == space.id
         selected_pks = select(records.c.pk).where(in_space, self._condition)
         execute(delete(passages).where(passages.c.record_pk.in_(selected_pks)))
+        execute(delete(recalls).where(recalls.c.record_pk.in_(selected_pks)))
         count = execute(delete(records).where(in_space, self._condition)).rowcount
 
         # An id can be a store key, which may reveal as much as the text did.

@@ -113,6 +113,9 @@ class Job(NamedTuple):
     parked: bool
     """Whether the job has failed too often to be tried again by itself."""
 
+    def failure(self, space_path: str) -> Failure:
+        return Failure(self.kind, space_path, str(self.error), self.attempts, self.parked)
+
 
 class Backlog(NamedTuple):
     """A summary of the jobs that a flush still waits for. While it keeps changing, the work is making progress."""
@@ -286,13 +289,27 @@ class JobQueue(forks.ForkAware):
             due = connection.execute(_LOCK_DUE_JOB, {"wanted": kind, "now": now}).first()
             if due is None:
                 return None
-            if not self._db.file:
-                # On Postgres another worker may be leasing a sibling right now. This lock waits for its commit, so
-                # that the next statement sees its lease.
-                connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"{kind} {due.space_id}"))))
-            lease = {"job": due.id, "now": now, "holder": holder, "leased_until": now + LEASE}
-            leased = connection.execute(_TAKE_LEASE, lease).all()
-            return Job._make(leased[0]) if leased else None
+            return self._lease(connection, kind, due.space_id, due.id, holder, now)
+
+    def claim_again(self, job: Job, holder: str) -> Job | None:
+        """Lease a known job, whether or not it is due. Returns `None` if it is gone, or it or a sibling is running."""
+        with self._db.write() as connection:
+            # The row is locked first, as in `claim`, so that the two cannot deadlock.
+            unlocked = select(jobs.c.id).where(jobs.c.id == job.id).with_for_update(skip_locked=True)
+            if connection.execute(unlocked).first() is None:
+                return None
+            return self._lease(connection, job.kind, job.space_id, job.id, holder, clock.now())
+
+    def _lease(
+        self, connection: Connection, kind: JobKind, space_id: int, job_id: int, holder: str, now: int
+    ) -> Job | None:
+        if not self._db.file:
+            # On Postgres another worker may be leasing a sibling right now. This lock waits for its commit, so
+            # that the next statement sees its lease.
+            connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"{kind} {space_id}"))))
+        lease = {"job": job_id, "now": now, "holder": holder, "leased_until": now + LEASE}
+        leased = connection.execute(_TAKE_LEASE, lease).all()
+        return Job._make(leased[0]) if leased else None
 
     def finish(self, job: Job, *, more: bool) -> None:
         """End a successful run. The job stays if it has `more` to do, or if it was queued again during the run."""
@@ -345,6 +362,19 @@ class JobQueue(forks.ForkAware):
         with self._db.write() as connection:
             return connection.execute(failed.values(attempts=0, error=None, parked=False, due_at=0)).rowcount
 
+    def make_due(self, job: Job) -> None:
+        """Give a failed job a fresh set of attempts, beginning now. It keeps its error until one succeeds."""
+        with self._db.write() as connection:
+            connection.execute(update(jobs).where(jobs.c.id == job.id).values(attempts=0, parked=False, due_at=0))
+
+    def of_space(self, path: str | None, *, failed: bool) -> list[tuple[Job, str]]:
+        """The jobs of one space or of all, oldest first, each with its space's path."""
+        statement = select(jobs, func.coalesce(spaces.c.path, "")).outerjoin(spaces, spaces.c.id == jobs.c.space_id)
+        statement = statement.where(jobs.c.error.is_not(None) if failed else jobs.c.error.is_(None))
+        if path is not None:
+            statement = statement.where(spaces.c.path == path)
+        return [(Job._make(job), space) for *job, space in self._db.fetch(statement.order_by(jobs.c.id))]
+
     def pending(self) -> dict[str, int]:
         """Count the jobs of each kind that have not failed."""
         counts = select(jobs.c.kind, func.count()).where(jobs.c.error.is_(None)).group_by(jobs.c.kind)
@@ -352,10 +382,4 @@ class JobQueue(forks.ForkAware):
 
     def failures(self) -> list[Failure]:
         """Describe each job whose last attempt failed."""
-        failed = (
-            select(jobs.c.kind, func.coalesce(spaces.c.path, ""), jobs.c.error, jobs.c.attempts, jobs.c.parked)
-            .outerjoin(spaces, spaces.c.id == jobs.c.space_id)
-            .where(jobs.c.error.is_not(None))
-            .order_by(jobs.c.id)
-        )
-        return [Failure(*found) for found in self._db.fetch(failed)]
+        return [job.failure(path) for job, path in self.of_space(None, failed=True)]

@@ -32,7 +32,7 @@ from langgraph_memory.storage.database import Database
 from langgraph_memory.storage.jobs import BACKLOG, JobKind, JobQueue
 from langgraph_memory.storage.migrations import migrate
 from langgraph_memory.storage.rows import INDEXED, UNEMBEDDED, UNINDEXED, Draft, Part, Row, Slice, Space, State
-from langgraph_memory.storage.schema import audit, meta, passages, readers, records, spaces
+from langgraph_memory.storage.schema import audit, meta, passages, readers, recalls, records, spaces
 from langgraph_memory.support import clock
 
 T = TypeVar("T")
@@ -391,11 +391,12 @@ class Transaction(Reader):
                 self.enqueue("index", space_id, ",".join(ids))
 
     def remove(self, space_id: int, pks: Collection[int]) -> None:
-        """Delete rows and their passages."""
+        """Delete rows, with their passages and their recalls."""
         if not pks:
             return
         self.drop_passages(space_id, pks)
         for batch in batches(pks):
+            self.connection.execute(delete(recalls).where(recalls.c.record_pk.in_(batch)))
             self.connection.execute(delete(records).where(records.c.pk.in_(batch)))
         self.set_space(space_id, reset=self._opened[space_id].version)
         self.retract(space_id)

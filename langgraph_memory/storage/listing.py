@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from sqlalchemy import bindparam, or_, select, true
 
-from langgraph_memory.scopes import Scope
+from langgraph_memory.scopes import Scope, parse_namespace
 from langgraph_memory.storage.ledger import Condition, Ledger, Reader, batches, dated_between, is_live, under
 from langgraph_memory.storage.rows import Row, Space
 from langgraph_memory.storage.schema import records, spaces
@@ -47,6 +47,15 @@ def memories_of(
     if forms is not None:
         where.append((records.c.form + "").in_(forms))
     return ledger.scan(*where, by=records.c.created_at, offset=offset, page=page)
+
+
+def subscopes_within(reader: Reader, scope: Scope) -> frozenset[str]:
+    """The subscopes that a scope recalls, and those of the agents and threads that are nested in it."""
+    if scope.user_id is None:
+        return scope.visible_subscopes
+    nested = select(records.c.namespace).where(under(records.c.namespace, scope.path)).distinct()
+    scopes = (parse_namespace(namespace).scope for (namespace,) in reader.fetch(nested))
+    return scope.visible_subscopes | {each.subscope for each in scopes if each}
 
 
 def rows_at(reader: Reader, addresses: Iterable[Address]) -> dict[Address, Row]:

@@ -208,6 +208,7 @@ class Row(NamedTuple):
             excerpt,
             why,
             to_date(self.day(zone)),
+            [(to_date(first), to_date(end - 1)) for first, end in orjson.loads(self.dates)] if self.dates else [],
         )
 
 

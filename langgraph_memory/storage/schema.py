@@ -111,6 +111,17 @@ passages = Table(
     sqlite_autoincrement=True,
 )
 
+# What was recalled for a user's message. `entries` is a JSON list of `conversations.RecallEntry`, and holds no text.
+recalls = Table(
+    "recalls",
+    tables,
+    _serial("id"),
+    Column("record_pk", BigInteger, nullable=False),
+    Column("entries", Text, nullable=False),
+    Index("recalls_by_record", "record_pk"),
+    sqlite_autoincrement=True,
+)
+
 # The keyword index. `data` holds the `rows.POSTING` entries of one term in one segment.
 postings = Table(
     "postings",

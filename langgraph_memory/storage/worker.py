@@ -87,13 +87,13 @@ class _JobThread(threading.Thread):
         """Each rate limit is logged once, because a long backlog meets it every minute."""
 
 
-def _log_failure(thread: _JobThread, error: Exception) -> None:
+def _log_failure(kind: JobKind, error: Exception, reported_limits: set[str]) -> None:
     problem = describe(error)
     if not isinstance(error, ModelError) or error.retry_after is None:
-        logger.warning("A background %s job failed: %s", thread.kind, problem)
-    elif problem not in thread.reported_limits:
-        thread.reported_limits.add(problem)
-        logger.warning("Background %s work waits, and will go on by itself. %s", thread.kind, problem)
+        logger.warning("A background %s job failed: %s", kind, problem)
+    elif problem not in reported_limits:
+        reported_limits.add(problem)
+        logger.warning("Background %s work waits, and will go on by itself. %s", kind, problem)
 
 
 class Worker(forks.ForkAware):
@@ -134,7 +134,7 @@ class Worker(forks.ForkAware):
 
     def runs_in_background(self, kind: JobKind) -> bool:
         """Whether this worker was started for this kind of job, and can run it at the moment."""
-        return kind in self._background_kinds and kind in self._handlers and self._handlers[kind].ready()
+        return kind in self._background_kinds and self.can_run(kind)
 
     def stop(self) -> None:
         """End the threads. A job that does not finish within `STOP_SECONDS` is released for the next process."""
@@ -181,6 +181,24 @@ class Worker(forks.ForkAware):
             if problem:
                 failures.append(Failure(kind, "", f"{problem} It stays queued.", 0, False))
         return failures
+
+    def can_run(self, kind: JobKind) -> bool:
+        """Whether this process has what that kind of job needs."""
+        return kind in self._handlers and self._handlers[kind].ready()
+
+    def run_here(self, job: Job, deadline: float) -> bool:
+        """Run one job in the caller's thread until it ends or fails, or `time.monotonic()` passes the deadline.
+
+        Returns `False` if it could not be started.
+        """
+        has_run, more = False, True
+        while more and time.monotonic() < deadline:
+            with leases.holding() as holder:
+                claimed = self._jobs.claim_again(job, holder)
+                if claimed is None:
+                    break
+                has_run, more = True, self._attempt(claimed, set())
+        return has_run
 
     def _wait_for(
         self, kind: JobKind, deadline: float, space_ids: Collection[int] | None, report: Callable[[int], None]
@@ -286,13 +304,18 @@ class Worker(forks.ForkAware):
             if job.key == BACKLOG and not self._runs_backlog:
                 self._jobs.finish(job, more=True)  # This puts it back, behind the other jobs that are due.
                 return _SHORT_PAUSE_SECONDS
-            try:
-                more = handler.run(job)
-            except Exception as error:
-                if self._stopping:  # The shutdown caused this error, so it does not count as a failure of the job.
-                    raise
-                self._jobs.fail(job, error)
-                _log_failure(thread, error)
-            else:
-                self._jobs.finish(job, more=more)
+            self._attempt(job, thread.reported_limits)
         return 0.0
+
+    def _attempt(self, job: Job, reported_limits: set[str]) -> bool:
+        """Run one batch of a leased job, record how it went, and return whether the job can go straight on."""
+        try:
+            more = self._handlers[job.kind].run(job)
+        except Exception as error:
+            if self._stopping:  # The shutdown caused this error, so it does not count as a failure of the job.
+                raise
+            self._jobs.fail(job, error)
+            _log_failure(job.kind, error, reported_limits)
+            return False
+        self._jobs.finish(job, more=more)
+        return more

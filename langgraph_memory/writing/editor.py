@@ -1,8 +1,10 @@
 """Finds and changes single memories for a caller, within their reach. Handles and tools both go through here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
+
+import orjson
 
 from langgraph_memory.errors import AccessError, NotFoundError, UsageError
 from langgraph_memory.forgetting.forget import hide, origin_of, plan_forgetting, withdraw_copy
@@ -15,11 +17,16 @@ from langgraph_memory.storage.links import copies_of, forgotten_rows
 from langgraph_memory.storage.rows import Row, plan_id
 from langgraph_memory.storage.zones import known_zone
 from langgraph_memory.support import clock
-from langgraph_memory.support.limits import MAX_PATH, check_text
+from langgraph_memory.support.limits import MAX_PATH, check_text, to_json
+from langgraph_memory.writing.revisions import columns_for_text
 from langgraph_memory.writing.sharing import shared_copy, sharing_target
-from langgraph_memory.writing.writer import Writer, new_row, revised
+from langgraph_memory.writing.writer import Writer, check_revision, new_row, revised
 
 _UNSHARED = "unshare"
+
+
+class _RollBack(Exception):
+    """Ends a transaction without committing it."""
 
 
 def actor_of(reach: Reach) -> str:
@@ -39,6 +46,11 @@ def may_change(reach: Reach, row: Row) -> bool:
     if row.scope.space == scope.space:
         return True
     return row.author is not None and row.author == scope.user_id and (row.origin or "").startswith(f"{scope.space}.")
+
+
+def may_look_back_at(reach: Reach, row: Row, now: int) -> bool:
+    """Whether the past of a memory that a caller may read is shown too. A forgotten one's is only its owner's."""
+    return not row.expired(now) and (row.state != "forgotten" or may_change(reach, row))
 
 
 def only_own(reach: Reach, rows: Iterable[Row]) -> list[Row]:
@@ -81,7 +93,7 @@ class Editor:
     def history(self, reach: Reach, id: str) -> list[Row]:
         """Every revision of a memory. Those of a forgotten one are shown only to a caller who may change it."""
         row = self.find(reach, id)
-        if row is None or row.expired(clock.now()) or (row.state == "forgotten" and not may_change(reach, row)):
+        if row is None or not may_look_back_at(reach, row, clock.now()):
             return []
         return self._ledger.revisions(row.space_id, [row.id])
 
@@ -90,7 +102,31 @@ class Editor:
 
     def revise(self, reach: Reach, row: Row, text: str, **columns: Any) -> Row:
         """Save the next revision of a memory. Messages that say the old text are marked as outdated."""
+        columns = columns_for_text(row, text) | columns
         return self._save_as_of_now(reach, revised(row, text, **columns), based_on=row)
+
+    def update(
+        self,
+        reach: Reach,
+        id: str,
+        text: str,
+        *,
+        metadata: dict[str, Any] | None,
+        triple: Sequence[str] | None,
+        if_revision: int | None,
+    ) -> Row:
+        """Carry out `Handle.update`."""
+        row = self.find_changeable(reach, id, live=True)
+        if if_revision is not None:
+            check_revision(row, if_revision)
+        if metadata is None:
+            columns = columns_for_text(row, text, triple)
+        else:  # The caller's own metadata is taken to be about the new text.
+            columns = columns_for_text(row._replace(text=text, metadata=to_json("metadata", metadata)), text, triple)
+        if text == row.text and orjson.loads(columns["metadata"]) == orjson.loads(row.metadata):
+            return row
+        revision = revised(row, text, cause="update", **columns)
+        return self._save_as_of_now(reach, revision, based_on=row, if_unchanged=if_revision is not None)
 
     def set_plan(self, reach: Reach, text: str) -> Row | None:
         """Set the plan of the caller's thread. An empty text ends the plan."""
@@ -113,14 +149,23 @@ class Editor:
             raise UsageError(f"Memory {id!r} is itself a shared copy. Share the original.")
         return self._save(reach, shared_copy(row, target), based_on=row, action="share")
 
-    def unshare(self, reach: Reach, id: str, team_id: str | None, *, tenant: bool) -> None:
+    def copies(self, reach: Reach, id: str) -> list[Row]:
+        """The live copies that the caller has shared of one of their memories."""
+        row = self.find(reach, id)
+        if row is None or row.scope.space != reach.scope.space:
+            return []
+        return [copy for copy in copies_of(self._ledger, [origin_of(row)]) if copy.live(clock.now())]
+
+    def unshare(self, reach: Reach, id: str, team_id: str | None, *, tenant: bool) -> list[Row]:
+        """Withdraw copies, and return those that were still shared."""
         row = self.find_changeable(reach, id)
         only_space = sharing_target(reach, team_id, tenant=tenant).space if team_id or tenant else None
         copies = copies_of(self._ledger, [row.origin or origin_of(row)])
+        copies = [copy for copy in copies if only_space in (None, copy.scope.space)]
         with self._ledger.write(actor_of(reach)) as transaction:
             for copy in copies:
-                if only_space in (None, copy.scope.space):
-                    withdraw_copy(transaction, copy, _UNSHARED)
+                withdraw_copy(transaction, copy, _UNSHARED)
+        return [copy for copy in copies if copy.state == "current"]
 
     def forget(self, reach: Reach, id: str, *, dry_run: bool = False) -> list[Row]:
         """Hide a memory and its echoes, and return those of the hidden rows that the caller may see."""
@@ -135,7 +180,7 @@ class Editor:
                 hidden = hide(transaction, plan, "forget")
         return only_own(reach, hidden)
 
-    def restore(self, reach: Reach, id: str) -> list[Row]:
+    def restore(self, reach: Reach, id: str, *, dry_run: bool = False) -> list[Row]:
         """Undo the last forgetting that hid a memory, and return those of the rows that the caller may see."""
         row = self.find_changeable(reach, id)
         marked = [each for each in self._ledger.revisions(row.space_id, [id]) if is_restorable(each)]
@@ -144,8 +189,12 @@ class Editor:
         if not marked:
             return []
         asked_for = self._original_if_copy(reach, marked[-1])
-        with self._ledger.write(actor_of(reach)) as transaction:
-            return only_own(reach, restore(transaction, asked_for))
+        # What comes back depends on each step before it, so a dry run does the work and then takes it back.
+        with suppress(_RollBack), self._ledger.write(actor_of(reach)) as transaction:
+            restored = restore(transaction, asked_for)
+            if dry_run:
+                raise _RollBack
+        return only_own(reach, restored)
 
     def _original_if_copy(self, reach: Reach, marked: Row) -> Row:
         """A copy that was forgotten with its original comes back through that original, and only for its author."""

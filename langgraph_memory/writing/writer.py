@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 from zlib import crc32
 
-from langgraph_memory.errors import NotFoundError
+from langgraph_memory.errors import ConflictError, NotFoundError
 from langgraph_memory.forgetting.echoes import Echoes
 from langgraph_memory.forgetting.forget import forget, group_by_space
 from langgraph_memory.records import FACTS, MESSAGE
@@ -100,6 +100,7 @@ class Writer:
         *,
         delete: Sequence[Row] = (),
         based_on: Row | None = None,
+        if_unchanged: bool = False,
         action: str = "write",
         timezone: str | None = None,
     ) -> list[Row]:
@@ -109,11 +110,14 @@ class Writer:
             actor: Who the audit log names, with `action`.
             delete: Memories to forget, and plain store items to remove.
             based_on: The memory that the drafts were made from. If it has gone meanwhile, nothing is written.
+            if_unchanged: Nor is anything written if that memory has got a new revision.
             timezone: Becomes the last known zone of the user whose memories the drafts are.
         """
         with self._ledger.write(actor) as transaction:
             if based_on is not None:
-                _check_still_live(transaction, based_on)
+                current = _still_live(transaction, based_on)
+                if if_unchanged:
+                    check_revision(current, based_on.revision)
             for space_id, rows in sorted(group_by_space(delete).items()):
                 _delete(transaction, space_id, rows)
             saved = self.save(transaction, drafts, action=action)
@@ -207,10 +211,17 @@ class Writer:
                     transaction.amend(space_id, pks, expires_at=transaction.now + ttl)
 
 
-def _check_still_live(transaction: Transaction, row: Row) -> None:
+def check_revision(row: Row, expected: int) -> None:
+    if row.revision != expected:
+        raise ConflictError(f"Memory {row.id!r} has changed: it is at revision {row.revision}, not {expected}.")
+
+
+def _still_live(transaction: Transaction, row: Row) -> Row:
+    """The current revision of a memory that was read before the transaction began."""
     current = transaction.current(row.space_id, row.id) if transaction.reopen(row.space_id) else None
     if current is None or current.expired(transaction.now):
         raise NotFoundError(f"Memory {row.id!r} has just been forgotten or erased.")
+    return current
 
 
 def _delete(transaction: Transaction, space_id: int, rows: Sequence[Row]) -> None:

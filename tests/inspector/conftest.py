@@ -4,6 +4,7 @@ import pytest
 
 from tests.inspector import sample
 from tests.inspector.browsing import browser, connect, page_for, start_server, stopping_threads, visit  # noqa: F401
+from tests.inspector.command import open_store, ui  # noqa: F401
 
 
 @pytest.fixture(scope="session")

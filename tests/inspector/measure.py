@@ -62,10 +62,15 @@ def measure(page):
     def escape():
         page.keyboard.press("Escape")
 
+    def clear_search():
+        page.fill(".search", "")
+        page.wait_for_selector(".score", state="detached")
+
     home = press("nav [value=Memories]")
     timed("Load the page", page.reload, ".card", home)
     timed("Open a memory", press(".card"), ".timeline", escape)
-    timed("Search", search, ".score", home)
+    timed("Search", search, ".score", clear_search)
+    timed("List the threads", press("nav [value=Threads]"), ".card .end", home)
     timed("Draw the relations", press("nav [value=Relations]"), ".node", home)
     timed("Activity", press("nav [value=Activity]"), "table", home)
     timed("Queue", press("nav [value=Queue]"), ".tiles", home)

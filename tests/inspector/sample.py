@@ -1,9 +1,16 @@
 """A small store of made-up memories. Its facts come through the real queue, from a scripted extractor."""
 
+from pydantic import BaseModel
+
 from tests.support.extractor import add, change, extractor
 
 OLD_HOME, HOME = "Lives in Osaka, near Nakanoshima", "Lives in Kyoto, a short walk from Demachiyanagi station"
 MOVE = "We finally moved to Kyoto last weekend! The new flat is five minutes from Demachiyanagi station."
+
+
+class Traveller(BaseModel):
+    home_airport: str | None = None
+    diets: list[str] = []
 
 
 def link(*triple, text=None):

@@ -17,8 +17,9 @@ def bound(memory, aiko, connect):
 def test_a_bound_inspector_takes_no_other_viewer(memory, bound):
     """No call works as another user, as the team or tenant itself, or with a team that was not given."""
     (oboe,) = memory.for_user(**BEN).list()
-    by_id = {name: {"id": oboe.id} for name in ("show", "forget", "restore", "share", "unshare")}
-    calls = {"browse": {}, "relations": {}, "activity": {}, "search": {"query": "oboe"}, **by_id}
+    by_id = {name: {"id": oboe.id} for name in ("show", "forget", "restore", "share", "unshare", "recalled")}
+    plain = {name: {} for name in ("browse", "forgotten", "profile", "relations", "activity", "teams", "threads")}
+    calls = {"search": {"query": "oboe"}, "messages": {"thread_id": "t"}, **plain, **by_id}
     calls["edit"] = {"id": oboe.id, "text": "x"}
     viewers = [
         BEN,
@@ -35,7 +36,7 @@ def test_an_id_outside_the_scope_is_not_found(memory, bound):
     """Another user's memory cannot be read or changed by its id."""
     ben = memory.for_user(**BEN)
     (oboe,) = ben.list()
-    calls = {"show": {}, "forget": {}, "restore": {}, "edit": {"text": "x"}}
+    calls = {"show": {}, "forget": {}, "restore": {}, "recalled": {}, "edit": {"text": "x"}}
     assert {bound(name, viewer=AIKO, id=oboe.id, **more).status_code for name, more in calls.items()} == {404}
     assert ben.list() == [oboe]
 
@@ -43,7 +44,7 @@ def test_an_id_outside_the_scope_is_not_found(memory, bound):
 def test_a_teams_memory_is_read_only(bound):
     """A user finds the team's memory, and cannot forget it."""
     viewer = {**AIKO, "team_ids": ["data"]}
-    hit = bound("search", viewer=viewer, query="office closed on Mondays").json()["records"][0]
+    hit = bound("search", viewer=viewer, query="office closed on Mondays").json()["items"][0]
     assert hit["scope"] == {"tenant_id": "hikari", "team_id": "data"}
     assert bound("forget", viewer=viewer, id=hit["id"]).status_code == 403
 
@@ -51,8 +52,8 @@ def test_a_teams_memory_is_read_only(bound):
 def test_a_long_text_is_cut_in_lists_only(aiko, bound):
     """A list holds a preview, a search the part that matched, and its own page the whole text and exact metadata."""
     record = aiko.add("長い文章。" * 2000 + "合言葉は山と川。", metadata={"order": 2**62 + 1})
-    assert len(bound("browse", viewer=AIKO).json()["records"][0]["text"]) < 1000
-    assert "合言葉" in bound("search", viewer=AIKO, query="合言葉は山と川").json()["records"][0]["text"]
+    assert len(bound("browse", viewer=AIKO).json()["items"][0]["text"]) < 1000
+    assert "合言葉" in bound("search", viewer=AIKO, query="合言葉は山と川").json()["items"][0]["text"]
     shown = bound("show", viewer=AIKO, id=record.id).json()["record"]
     assert (shown["text"], shown["metadata"]) == (record.text, {"order": "4611686018427387905"})
 
@@ -72,3 +73,4 @@ def test_a_bound_inspector_lists_only_its_own_failures(memory, bound):
     assert len(memory.flush()) == 1
     status = bound("status")
     assert status.json()["failed"] == [] and BEN["user_id"] not in status.text
+    assert BEN["user_id"] not in bound("retry").text + bound("cost").text

@@ -1,7 +1,6 @@
-"""The inspector in Chromium."""
+"""The inspector in Chromium, served from Python: browsing, the keyboard, languages and stored markup."""
 
 import re
-from itertools import combinations
 from queue import Queue
 
 import pytest
@@ -10,6 +9,7 @@ from langgraph.store.base import PutOp
 from langgraph_memory import Scope
 from langgraph_memory.inspector.api import Inspector
 from tests.inspector.browsing import MARKUP, compose, running
+from tests.inspector.command import open_card, press
 from tests.inspector.sample import HOME, MOVE, OLD_HOME, link
 from tests.support.extractor import extractor
 
@@ -19,24 +19,6 @@ expect = pytest.importorskip("playwright.sync_api", reason="needs Playwright").e
 @pytest.fixture
 def page(memory, aiko, visit):
     return visit(Inspector(memory).server())
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).last.click()
-
-
-def open_card(page, text):
-    page.locator(".card", has_text=text).first.click()
-    expect(page.locator(".lead")).to_contain_text(text)
-
-
-def test_search_explains_its_scores(page, aiko):
-    """Results stand in the handle's order, and the panel has every signal of the chosen one."""
-    hits = aiko.search("Kyoto station", limit=50, explain=True)
-    page.get_by_role("searchbox").fill("Kyoto station")
-    expect(page.locator(".card .text")).to_have_text([hit.text for hit in hits])
-    open_card(page, hits[0].text)
-    assert set(page.locator(".why dt").all_inner_texts()) == set(hits[0].why)
 
 
 def test_search_as_of_a_date_and_with_a_team(page):
@@ -72,56 +54,6 @@ def test_a_fact_shows_its_timeline_and_sources(page):
     expect(page.locator(".lead")).to_have_text(MOVE)
 
 
-def test_edit_share_withdraw_and_forget(page, memory, aiko):
-    """Each change reaches the store, and a forgotten memory's timeline is still found under Activity."""
-    team = memory.for_team("design", tenant_id="hikari")
-    open_card(page, HOME)
-    press(page, "Edit")
-    page.get_by_label("Text").fill("奈良に住んでいる")
-    press(page, "Save")
-    expect(page.locator(".lead")).to_have_text("奈良に住んでいる")
-
-    press(page, "Share")
-    page.get_by_label("Team", exact=True).fill("design")
-    press(page, "Apply")
-    expect(page.locator(".notices")).to_have_text("Shared.")
-    assert [(copy.text, copy.author) for copy in team.list()] == [("奈良に住んでいる", "aiko")]
-    press(page, "Share")
-    page.get_by_label("Share with").select_option("nobody")
-    press(page, "Apply")
-    expect(page.locator(".notices")).to_have_text("Withdrawn.")
-    assert team.list() == []
-
-    press(page, "Forget")
-    page.get_by_role("dialog").get_by_role("button", name="Forget").click()
-    expect(page.locator(".card", has_text="奈良")).to_have_count(0)
-    assert "奈良" not in aiko.context("奈良に住んでいる")
-    press(page, "Activity")
-    page.locator(".link", has_text="奈良").first.click()
-    expect(page.locator(".timeline strong")).to_have_text(["Forgotten", "Updated", "Updated", "Added"])
-
-
-def test_forgetting_is_previewed_and_can_be_undone(page, aiko):
-    """The dialog lists what will go, as text, and Activity counts both the forgetting and the restore."""
-    fact = next(record for record in aiko.list() if record.text == HOME)
-    aiko.update(fact.id, f"{HOME} {MARKUP}")
-    before, planned = aiko.list(), aiko.forget(fact.id, dry_run=True)
-    open_card(page, HOME)
-    press(page, "Forget")
-    expect(page.locator(".planned .text")).to_have_text([record.text for record in planned])
-    assert len(planned) > 1
-    assert aiko.list() == before
-    press(page, "Forget")
-    expect(page.locator(".notices")).to_have_text(f"Memories forgotten: {len(planned)}")
-    press(page, "Restore")
-    expect(page.locator(".notices")).to_have_text(f"Memories restored: {len(planned)}")
-    assert aiko.list() == before
-    press(page, "Activity")
-    for row, action in enumerate(("restore", "forget")):
-        cells = page.locator("tbody tr").nth(row).locator("td:nth-child(n+3)")
-        expect(cells).to_have_text([action, str(len(planned)), planned[0].text])
-
-
 def test_a_refused_edit_keeps_what_was_typed(page, aiko):
     """If the memory was forgotten meanwhile, the dialog says so and stays open."""
     open_card(page, HOME)
@@ -129,37 +61,8 @@ def test_a_refused_edit_keeps_what_was_typed(page, aiko):
     aiko.forget(next(record.id for record in aiko.list() if record.text == HOME))
     page.get_by_label("Text").fill("Lives in Nara")
     press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("There is no memory")
+    expect(page.get_by_role("alert")).to_contain_text("has ended or been forgotten")
     assert page.get_by_label("Text").input_value() == "Lives in Nara"
-
-
-def test_the_graph_is_drawn_and_follows_an_edit(page, aiko):
-    """Each relation is an arrow, names do not overlap, a name narrows the graph, and an edit redraws it."""
-    press(page, "Relations")
-    expect(page.locator(".edge")).to_have_count(len(aiko.relations()))
-    for a, b in combinations([node.bounding_box() for node in page.locator(".node").all()], 2):
-        assert any(a[at] + a[size] < b[at] or b[at] + b[size] < a[at] for at, size in (("x", "width"), ("y", "height")))
-    press(page, "美咲")
-    expect(page.locator(".edge")).to_have_count(3)
-    page.locator(".edge text", has_text="住む").click()
-    press(page, "Edit")
-    page.get_by_label("object").fill("函館")
-    press(page, "Save")
-    expect(page.locator(".node text", has_text="函館")).to_be_visible()
-
-
-def test_a_failed_job_is_shown_and_retried(page, memory, aiko):
-    """The queue lists the failure, and the button has the job done."""
-    model = memory.settings.extractor
-    working, model.replies = model.replies, ["not JSON"]
-    aiko.add_messages([{"role": "user", "content": "I took up pottery."}], thread_id="t")
-    (failure,) = memory.flush()
-    press(page, "Queue")
-    expect(page.locator("table")).to_contain_text(failure.error)
-    model.replies = working
-    press(page, "Retry failed jobs")
-    expect(page.locator("table")).to_have_count(0)
-    assert memory.flush() == []
 
 
 def test_everything_is_reached_by_keyboard(page):
@@ -187,7 +90,15 @@ def test_stored_text_stays_text(open_memory, visit):
     page = visit(Inspector(memory).server())
     open_card(page, MARKUP)
     expect(page.locator(".facts").last).to_have_text(MARKUP * 2)
-    for tab, item in (("Memories", ".card >> nth=-1"), ("Relations", ".edge text"), ("Activity", ".link >> nth=0")):
+    press(page, "Threads")
+    page.locator(".card").click()
+    items = {
+        "Memories": ".card >> nth=-1",
+        "Threads": ".messages .card",
+        "Relations": ".edge",
+        "Activity": ".link >> nth=0",
+    }
+    for tab, item in items.items():
         press(page, tab)
         page.locator(item).click()
         expect(page.locator(".lead")).to_contain_text(MARKUP)
@@ -226,7 +137,7 @@ def test_the_private_file_leads_to_the_page(memory, browser, monkeypatch):
     with running(Inspector(memory).server(), open_browser=True), browser.new_context() as context:
         page = context.new_page()
         page.goto(started.get(timeout=30), wait_until="commit")
-        expect(page.locator("nav button")).to_have_count(4)
+        expect(page.locator("nav button")).to_have_count(7)
 
 
 def test_an_empty_store_says_so(memory, visit):

@@ -15,7 +15,7 @@ from langgraph_memory.inspector import serve
 from langgraph_memory.inspector.api import Inspector
 from tests.inspector.browsing import client_for
 
-CALLS = "scopes browse search show relations status activity edit forget restore share unshare retry"
+CALLS = [name for name in vars(Inspector) if not name.startswith("_") and name != "server"]
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_every_call_needs_the_secret(memory, client):
         {"headers": {"Cookie": f"secret={secret}"}},
         {"params": {"secret": secret}},
     ]
-    statuses = {client.post(f"/api/{name}", json={}, **how).status_code for name in CALLS.split() for how in attempts}
+    statuses = {client.post(f"/api/{name}", json={}, **how).status_code for name in CALLS for how in attempts}
     assert statuses == {401}
     assert client.get("/api/scopes").status_code == 401
 
@@ -82,7 +82,7 @@ def test_answers_carry_the_policy_and_no_cookie(client):
         b'{"viewer": {}}',
         b'{"viewer": {"user_id": "u", "team_id": "t"}}',
         b'{"viewer": {"user_id": "u"}, "kind": "odd"}',
-        b'{"viewer": {"user_id": "u"}, "offset": -1}',
+        b'{"viewer": {"user_id": "u"}, "limit": -1}',
         b'{"viewer": {"user_id": "u"}, "odd": 1}',
     ],
 )

@@ -1,22 +1,33 @@
 // Builds the page's frame: the scope button, the tabs, and the panel for one memory.
 import { call, fill, h, isComposing } from "/shared/client.js";
+import { activityView } from "./activity.js";
+import { costView } from "./cost.js";
 import { Detail } from "./detail.js";
 import { memoriesView } from "./memories.js";
-import { attempt, notices } from "./parts.js";
+import { attempt, notices } from "./notices.js";
+import { keep, place } from "./place.js";
+import { profileView } from "./profile.js";
+import { queueView } from "./queue.js";
 import { relationsView } from "./relations.js";
 import { pickScope, scopeLabel } from "./scopes.js";
-import { activityView, queueView } from "./status.js";
+import { threadsView } from "./threads.js";
 import { language, t } from "./words.js";
 
-// A view takes the session and returns { element, refresh }.
-const VIEWS = { Memories: memoriesView, Relations: relationsView, Activity: activityView, Queue: queueView };
+// A view takes the session and its own part of the place, and returns { element, refresh }.
+const SCOPE_VIEWS = {
+  Memories: memoriesView,
+  Threads: threadsView,
+  Profile: profileView,
+  Relations: relationsView,
+  Activity: activityView,
+};
+const STORE_VIEWS = { Queue: queueView, Cost: costView };
+const VIEWS = { ...SCOPE_VIEWS, ...STORE_VIEWS };
 
 const scopeButton = h("button.scope", { onclick: () => attempt(changeScope), hidden: true });
-const tabs = h("nav.tabs.end");
+const tabs = h("nav.tabs");
 const main = h("main");
-const saved = JSON.parse(sessionStorage.getItem("lastView")) ?? {};
-let tab = saved.tab ?? "Memories";
-let scope, view;
+let view;
 
 /** The state and the actions that all views share. */
 const session = {
@@ -24,12 +35,31 @@ const session = {
   store: null,
   /** The chosen scope and its teams. Every call sends them, and has their reach. */
   viewer: null,
-  open: (id, hit) => detail.open(id, hit),
-  refresh: () => view.refresh(),
+  /** Whether the page may look as one of the user's agents, or with other teams. */
+  get canWidenReach() {
+    return Boolean(this.viewer.user_id) && !this.store.bound;
+  },
+  /** The viewer with every team that they might be in. The store does not know who is in which. */
+  withAllTeams() {
+    const { viewer, store } = this;
+    if (!this.canWidenReach) return viewer;
+    const teams = store.scopes.filter(({ team_id, tenant_id }) => team_id && tenant_id === viewer.tenant_id);
+    return { ...viewer, team_ids: teams.map(({ team_id }) => team_id) };
+  },
+  open: (record) => detail.open(record),
+  openThread(thread) {
+    keep(place.views, { Threads: { ...place.views.Threads, thread } });
+    showTab("Threads");
+  },
+  /** Shows the store as it is after an action, which may also have started a team. */
+  refresh() {
+    attempt(async () => (session.store = await call("scopes")));
+    return view.refresh();
+  },
   /** Highlights each element that shows the open memory. */
   markOpenMemory() {
     for (const element of main.querySelectorAll("[data-id]")) {
-      element.setAttribute("aria-current", element.dataset.id === detail.id);
+      element.setAttribute("aria-current", element.dataset.id === place.open?.id);
     }
   },
 };
@@ -39,22 +69,25 @@ function emptyView() {
   return { element: h("p.empty", {}, t("This store holds no memories yet.")), refresh() {} };
 }
 
-function showTab(name) {
-  tab = name;
-  sessionStorage.setItem("lastView", JSON.stringify({ tab, scope }));
+/** Shows a tab, and beside it the memory that `open` names, if any. */
+function showTab(tab, open = null) {
+  place.views[tab] ??= {};
+  keep(place, { tab });
   for (const button of tabs.children) button.setAttribute("aria-current", button.value === tab);
-  detail.close();
-  const makeView = scope || tab === "Queue" ? VIEWS[tab] : emptyView; // Only the queue needs no scope.
-  view = makeView(session);
+  const makeView = place.scope || tab in STORE_VIEWS ? VIEWS[tab] : emptyView;
+  view = makeView(session, place.views[tab]);
   fill(main, view.element, detail.element);
   view.refresh();
+  detail.load(open);
 }
 
-function setScope(chosen) {
-  scope = chosen;
+const isSameScope = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
+function setScope(scope) {
+  if (!isSameScope(scope, place.scope)) keep(place, { scope, views: {}, open: null });
   session.viewer = { ...scope, team_ids: session.store.team_ids };
   fill(scopeButton, scope ? scopeLabel(scope) : t("Choose a scope"));
-  showTab(tab);
+  showTab(place.tab, place.open);
 }
 
 async function changeScope() {
@@ -73,8 +106,7 @@ async function start() {
     tabs,
     Object.keys(VIEWS).map((name) => h("button", { value: name, onclick: () => showTab(name) }, t(name))),
   );
-  const savedScope = JSON.stringify(saved.scope);
-  const previous = scopes.find((each) => JSON.stringify(each) === savedScope);
+  const previous = scopes.find((each) => isSameScope(each, place.scope));
   const firstUser = scopes.find((each) => each.user_id);
   setScope(previous ?? firstUser ?? scopes[0]);
 }

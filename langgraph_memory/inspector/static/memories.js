@@ -1,115 +1,103 @@
-// The Memories tab, which browses and searches a scope.
-import { call, fill, h } from "/shared/client.js";
-import { arrowKeys, badges, bar, field, newestOnly, number, searchBox, signed, when } from "./parts.js";
+// The Memories tab, which lists or searches a scope.
+import { call, h } from "/shared/client.js";
+import { cards } from "./cards.js";
+import { endOfDay, number } from "./format.js";
+import { pagedList } from "./pages.js";
+import { arrowKeys, field, hint, searchBox, warning } from "./parts.js";
 import { t } from "./words.js";
 
-const KINDS = ["factual", "episodic", "semantic"];
+const FORGOTTEN = "forgotten";
+const SHELVES = ["all", "factual", "episodic", "semantic", FORGOTTEN];
 const FORMS = ["note", "turn", "summary", "relation", "lesson", "plan", "handoff"];
-const REASONS_ON_A_CARD = 3;
 const TYPING_PAUSE_MS = 250;
 
-export function card(record, session) {
-  const { id, score, why } = record;
-  const reasons = Object.entries(why ?? {})
-    .sort((a, b) => b[1] - a[1])
-    .slice(0, REASONS_ON_A_CARD);
-  return h(
-    "button.item.card",
-    { "data-id": id, onclick: () => session.open(id, score === null ? null : record) },
-    h(
-      "span.row.muted",
-      {},
-      badges(record, session.viewer),
-      when(record.valid_from),
-      score !== null && h("span.score.end", {}, bar(0, score), score.toFixed(2)),
-    ),
-    h("span.text", {}, record.text),
-    why && h("span.reasons.muted", {}, reasons.map(([name, part]) => `${t(name)} ${signed(part)}`).join("  ·  ")),
-  );
-}
+const splitTeams = (text) =>
+  text
+    .split(/[,、]/)
+    .map((team) => team.trim())
+    .filter(Boolean);
 
-export function memoriesView(session) {
-  let kind = null;
-  let shownIds = new Set();
-  const refresh = () => load(0);
-  const box = searchBox(t("Search memories"), refresh, TYPING_PAUSE_MS);
-  const form = h(
-    "select",
-    { onchange: refresh },
-    h("option", { value: "" }, t("all")),
-    FORMS.map((name) => h("option", { value: name }, t(name))),
+export function memoriesView(session, state) {
+  const box = searchBox(t("Search memories"), search, { pause: TYPING_PAUSE_MS, value: state.query });
+  const list = pagedList(session, state, load, draw);
+  const shelf = () => state.shelf ?? "all";
+
+  /** The attributes of a control whose value is kept in the state under `name`. */
+  const bind = (name) => ({ value: state[name], onchange: ({ target }) => change({ [name]: target.value }) });
+  const formOption = (name) => h("option", { value: name, selected: name === state.form }, t(name));
+  const forBrowsing = field(
+    "Form",
+    h("select", bind("form"), h("option", { value: "" }, t("all")), FORMS.map(formOption)),
   );
-  const asOf = h("input", { type: "date", max: "9999-12-31", onchange: refresh });
-  const teams = h("input", { size: 6, value: session.viewer.team_ids.join(", "), onchange: setTeams });
-  const agent = h("input", { size: 6, onchange: refresh });
-  const canWidenReach = session.viewer.user_id && !session.store.bound;
-  const forBrowsing = field("Form", form);
   const forSearching = h(
     "div.row",
-    { hidden: true },
-    field("As of", asOf),
-    canWidenReach && [field("Teams", teams), field("Agent", agent)],
+    {},
+    field("As of", h("input", { type: "date", max: "9998-12-31", ...bind("asOf") })),
+    session.canWidenReach && [
+      field("Teams", h("input", { size: 6, ...bind("teams") })),
+      field("Agent", h("input", { size: 6, ...bind("agent") })),
+    ],
   );
-  const kinds = [null, ...KINDS].map((name) =>
-    h("button", { value: name, "aria-current": String(!name), onclick: () => setKind(name) }, t(name ?? "all")),
-  );
-  const count = h("p.muted", { role: "status" });
-  const list = h("ul.stack.cards");
-  const more = h("button", { hidden: true, onclick: () => load(Number(more.value)) }, t("Show more"));
-  const results = h("div.scroll.stack", {}, count, list, more);
+  const shelves = SHELVES.map((name) => h("button", { value: name, onclick: () => choose(name) }, t(name)));
 
-  function setKind(name) {
-    kind = name;
-    for (const button of kinds) button.setAttribute("aria-current", button.value === (kind ?? ""));
-    refresh();
-  }
-
-  function setTeams() {
-    session.viewer.team_ids = teams.value
-      .split(/[,、]/)
-      .map((team) => team.trim())
-      .filter(Boolean);
-    refresh();
-  }
-
-  async function fetchPage(offset) {
-    const { viewer } = session;
+  function search() {
     const query = box.value.trim();
-    if (!query) return call("browse", { viewer, kind, form: form.value || null, offset });
-    const withAgent = { ...viewer, agent_id: agent.value.trim() || viewer.agent_id };
-    return { query, ...(await call("search", { viewer: withAgent, query, kind, as_of: asOf.value || null })) };
+    change(query && shelf() === FORGOTTEN ? { query, shelf: "all" } : { query });
   }
 
-  const load = newestOnly(fetchPage, (page, offset) => {
-    if (offset === 0) {
-      shownIds = new Set();
-      fill(list);
-      results.scrollTop = 0;
-    }
-    // A page can repeat a memory, because memories that were added meanwhile push older ones onto it.
-    const fresh = page.records.filter(({ id }) => !shownIds.has(id));
-    const items = fresh.map((record) => h("li", {}, card(record, session)));
-    for (const { id } of fresh) shownIds.add(id);
-    list.append(...items);
-    if (offset > 0) items[0]?.firstChild.focus();
-    Object.assign(more, { hidden: !page.more, value: offset + page.records.length });
-    forBrowsing.hidden = Boolean(page.query);
-    forSearching.hidden = !page.query;
-    count.className = shownIds.size ? "muted" : "empty";
-    const summary = page.query ? "{0} shown, best match first" : "{0} shown, newest first";
-    const nothing = page.query ? "Nothing matches." : "No memories here.";
-    fill(count, shownIds.size ? t(summary, number(shownIds.size)) : t(nothing));
-    session.markOpenMemory();
-  });
+  function choose(name) {
+    if (name === FORGOTTEN) box.value = ""; // No search finds what is forgotten.
+    change({ shelf: name, query: box.value.trim() });
+  }
 
+  function change(changes) {
+    list.restart(changes);
+    showControls();
+  }
+
+  function showControls() {
+    for (const button of shelves) button.setAttribute("aria-current", button.value === shelf());
+    forBrowsing.hidden = Boolean(state.query) || shelf() === FORGOTTEN;
+    forSearching.hidden = !state.query;
+  }
+
+  function load(limit) {
+    const { viewer } = session;
+    const { query, asOf, teams, agent } = state;
+    const kind = shelf() === "all" ? null : shelf();
+    if (shelf() === FORGOTTEN) return call("forgotten", { viewer: session.withAllTeams(), limit });
+    if (!query) return call("browse", { viewer, kind, form: state.form || null, limit });
+    const widened = {
+      ...viewer,
+      team_ids: teams ? splitTeams(teams) : viewer.team_ids,
+      agent_id: agent?.trim() || viewer.agent_id,
+    };
+    return call("search", { viewer: widened, query, kind, as_of: asOf ? endOfDay(asOf) : null });
+  }
+
+  function draw({ items }) {
+    let [summary, nothing] = ["{0} shown, newest first", "No memories here."];
+    if (state.query) [summary, nothing] = ["{0} shown, best match first", "Nothing matches."];
+    if (shelf() === FORGOTTEN) [summary, nothing] = ["{0} shown, last forgotten first", "Nothing is forgotten."];
+    const known = session.withAllTeams().team_ids;
+    const unknownTeams = splitTeams((state.query && state.teams) || "").filter((team) => !known.includes(team));
+    return [
+      items[0]?.keywords_only &&
+        warning(t("Only keywords were used, because the embedder failed or is missing. The terminal says why.")),
+      unknownTeams.map((team) => warning(t("No team called “{0}” has memories here.", team))),
+      items.length ? [hint(summary, number(items.length)), cards(items, session)] : h("p.empty", {}, t(nothing)),
+    ];
+  }
+
+  showControls();
   const filters = h(
     "div.row",
     {},
-    h("div.tabs", { role: "group", "aria-label": t("Kind") }, kinds),
-    h("div.end", {}, forBrowsing, forSearching),
+    h("div.tabs", { role: "group", "aria-label": t("Kind") }, shelves),
+    h("div.filters", {}, forBrowsing, forSearching),
   );
   return {
-    element: h("div.view", { onkeydown: arrowKeys }, h("div.toolbar.stack", {}, box, filters), results),
-    refresh,
+    element: h("div.view", { onkeydown: arrowKeys }, h("div.toolbar.stack", {}, box, filters), list.element),
+    refresh: list.refresh,
   };
 }

@@ -1,6 +1,8 @@
 // The dialog for choosing a user, team or tenant.
 import { fill, h, isComposing } from "/shared/client.js";
-import { arrowKeys, fold, modal, number, searchBox } from "./parts.js";
+import { modal } from "./dialogs.js";
+import { fold, number } from "./format.js";
+import { arrowKeys, searchBox } from "./parts.js";
 import { t } from "./words.js";
 
 const MAX_SHOWN = 50;

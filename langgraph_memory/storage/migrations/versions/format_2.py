@@ -1,4 +1,4 @@
-"""Format 2 adds time zones, the dates that a text speaks of, the order of embedding and the extractor's usage."""
+"""Format 2 adds time zones, the dates in a text, the order of embedding, the extractor's usage and turns' recalls."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Integer, Text, column, table, text
@@ -18,6 +18,15 @@ def upgrade() -> None:
         *(Column(name, BigInteger, nullable=False) for name in counters),
         schema=schema,
     )
+    op.create_table(
+        "recalls",
+        Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        Column("record_pk", BigInteger, nullable=False),
+        Column("entries", Text, nullable=False),
+        schema=schema,
+        sqlite_autoincrement=True,
+    )
+    op.create_index("recalls_by_record", "recalls", ["record_pk"], schema=schema)
     op.add_column("spaces", Column("timezone", Text), schema=schema)
     op.add_column("records", Column("utc_offset", Integer), schema=schema)
     # Format 1 stored a bare date as midnight in UTC. Without an offset of 0, it would be a day early in the Americas.

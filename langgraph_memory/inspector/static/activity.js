@@ -1,0 +1,21 @@
+// The Activity tab, which shows a scope's audit log.
+import { call, h } from "/shared/client.js";
+import { number, when } from "./format.js";
+import { pagedList } from "./pages.js";
+import { section, table } from "./parts.js";
+import { t } from "./words.js";
+
+export function activityView(session, state) {
+  const link = ({ record_id: id, text }) =>
+    text && h("button.link", { "data-id": id, onclick: () => session.open({ id }) }, h("span.text", {}, text));
+  const row = (entry) => [when(entry.at), entry.actor, t(entry.action), number(entry.records), link(entry)];
+
+  function draw({ items }) {
+    if (!items.length) return h("p.empty", {}, t("Nothing has happened here yet."));
+    return section("Latest changes", table(["When", "Who", "Action", "Records", "Memory"], items.map(row)));
+  }
+
+  const load = async () => ({ items: await call("activity", { viewer: session.viewer }) });
+  const { element, refresh } = pagedList(session, state, load, draw);
+  return { element: h("div.view.log", {}, element), refresh };
+}
