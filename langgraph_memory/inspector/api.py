@@ -73,12 +73,14 @@ class Inspector:
         return counts | {"failed": shapes.failures(failed[:_PAGE_SIZE]), "failures": len(failed)}
 
     def cost(self) -> Json:
-        """Return the extractor's usage in all, and for the users who cost most. A bound inspector has only its own."""
-        users = self._memory.status().usage_by_user
+        """Return the extractor's usage in all, and for the users who cost most. A bound inspector has only its sum."""
+        status = self._memory.status()
         if self._bound:
-            own = (self._bound.tenant_id, self._bound.user_id)
-            users = [usage for usage in users if (usage.tenant_id, usage.user_id) == own]
-        users.sort(key=lambda usage: -(usage.input_tokens + usage.output_tokens))
+            usages = (*status.usage_by_user, *status.usage_by_tenant)
+            own = (self._bound.tenant_id, self._bound.team_id, self._bound.user_id)
+            total = sum((each for each in usages if (each.tenant_id, None, each.user_id) == own), Usage())
+            return {"total": total, "users": [], "user_count": 0}
+        users = sorted(status.usage_by_user, key=lambda usage: -(usage.input_tokens + usage.output_tokens))
         return {"total": sum(users, Usage()), "users": users[:_PAGE_SIZE], "user_count": len(users)}
 
     def retry(self, dry_run: bool = False) -> Json:

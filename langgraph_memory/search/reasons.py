@@ -25,7 +25,7 @@ REASONS = {
         ("meaning", "meaning of a note", "subject", "bears on it", "no topic"),
     ),
     "context": Reason(
-        "Is tied to other matching memories",
+        "Is tied to other matches",
         "Is unlike the other matches",
         (
             "meaning of the reply",
@@ -54,9 +54,9 @@ REASONS = {
             "speaks of that date",
             "planned for that date",
             "upcoming",
-            "newer on that subject",
         ),
     ),
+    "newer": Reason("Is newer than another match on its subject", "Is not the newest word", ("newer on that subject",)),
     "kind": Reason(
         "Is the kind of thing asked for",
         "Is not the kind of thing asked for",

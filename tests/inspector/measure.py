@@ -19,7 +19,7 @@ from tests.inspector.browsing import FLAGS, running
 from tests.inspector.sample import link
 from tests.support.extractor import extractor
 
-MEMORIES, RELATIONS, USERS, RUNS = 100_000, 2_000, 10_000, 5
+MEMORIES, RELATIONS, THREADS, USERS, RUNS = 20_000, 2_000, 100, 1_000, 5
 UNTIL_SHOWN = """async (selector) => {
     do await new Promise(requestAnimationFrame); while (!document.querySelector(selector));
 }"""  # Playwright's own waiting looks only every half second
@@ -32,8 +32,13 @@ def sentence(length):
 
 def fill(memory):
     memory.for_user("big").add_messages([{"role": "user", "content": "These are my contacts."}], thread_id="t")
+    for number in range(THREADS):
+        messages = [{"role": role, "content": sentence(14)} for role in ("user", "assistant") * 5]
+        memory.for_user("big").add_messages(messages, thread_id=f"thread{number}")
     memory.flush()
-    scopes = [Scope(user_id="big")] * (MEMORIES - RELATIONS) + [Scope(user_id=f"user{n}") for n in range(USERS)]
+    scopes = [Scope(user_id="big")] * (MEMORIES - RELATIONS - 10 * THREADS) + [
+        Scope(user_id=f"user{n}") for n in range(USERS)
+    ]
     puts = [PutOp(scope.namespace("factual"), str(n), {"text": sentence(14)}) for n, scope in enumerate(scopes)]
     for start in range(0, len(puts), 1000):
         memory.store.batch(puts[start : start + 1000])

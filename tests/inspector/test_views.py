@@ -178,13 +178,14 @@ def test_the_typed_profile_dates_and_cost_are_shown(open_store, ui):
     expect(page.locator(".card .text")).to_have_text(["Is called Aiko"])
     press(page, "Cost")
     expect(page.locator(".tiles dd")).to_have_text(["1", f"{own.input_tokens:,}", "0", f"{own.output_tokens:,}"])
-    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator("table")).to_have_count(0)
 
     page = ui(variables={"LANGGRAPH_MEMORY_PROFILE_SCHEMA": "tests.inspector.sample:Traveller"})
     press(page, "Profile")
     expect(page.locator("pre")).to_contain_text('"home_airport": "KIX"')
     press(page, "Cost")
     expect(page.locator(".tiles dd").nth(1)).to_have_text(f"{(own + other).input_tokens:,}")
+    expect(page.locator("tbody tr")).to_have_count(2)
 
 
 def test_the_queue_goes_on_polling_after_a_failure(open_store, ui):

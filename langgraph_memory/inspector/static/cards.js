@@ -5,6 +5,7 @@ import { bar } from "./parts.js";
 import { t } from "./words.js";
 
 const REASONS_ON_A_CARD = 3;
+const LEAST_PART_ON_A_CARD = 0.5; // A card has no bars, so a slight reason would look as weighty as a strong one.
 
 /** The badges that say what a record is, and whose it is if that is not the viewer. */
 export function badges(record, viewer) {
@@ -31,7 +32,7 @@ export const speaker = (record) => record.name ?? t(record.role ?? record.kind);
 /** A button that opens a memory. One that a search or a turn found has its score and its main reasons. */
 export function card(record, session) {
   const { score, dates } = record;
-  const reasons = (record.reasons ?? []).filter(({ part }) => part > 0).slice(0, REASONS_ON_A_CARD);
+  const reasons = (record.reasons ?? []).filter(({ part }) => part >= LEAST_PART_ON_A_CARD).slice(0, REASONS_ON_A_CARD);
   return h(
     "button.item.card",
     { "data-id": record.id, onclick: () => session.open(record) },

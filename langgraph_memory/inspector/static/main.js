@@ -84,7 +84,10 @@ function showTab(tab, open = null) {
 const isSameScope = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
 function setScope(scope) {
-  if (!isSameScope(scope, place.scope)) keep(place, { scope, views: {}, open: null });
+  if (!isSameScope(scope, place.scope)) {
+    keep(place, { scope, views: {}, open: null });
+    fill(notices); // A notice's button would act for the scope that is being left.
+  }
   session.viewer = { ...scope, team_ids: session.store.team_ids };
   fill(scopeButton, scope ? scopeLabel(scope) : t("Choose a scope"));
   showTab(place.tab, place.open);
@@ -122,6 +125,11 @@ addEventListener("keydown", (event) => {
 
 document.documentElement.lang = language;
 document.title = t("Memory inspector");
-const title = h("h1", {}, h("img", { src: "/shared/icon.svg", alt: "", width: 24, height: 24 }), document.title);
+const title = h(
+  "h1",
+  {},
+  h("img", { src: "/shared/icon.svg", alt: "", width: 24, height: 24 }),
+  h("span", {}, document.title),
+);
 fill(document.body, h("header", {}, title, scopeButton, tabs), main, notices);
 start().catch((error) => fill(main, h("p.empty", { role: "alert" }, t(error.message))));

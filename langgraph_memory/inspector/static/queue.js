@@ -32,7 +32,7 @@ async function retry(refresh) {
     left.length > 0 && [
       h("p", {}, t("Jobs that cannot run here: {0}", number(left.length))),
       jobList(left),
-      hint("The inspector lacks their model or its key. They will be left for your app or a worker to run."),
+      hint("They will be left for your app or a worker. To run them here, start the inspector with their model's key."),
     ],
   ];
   confirmInDialog("Retry failed jobs", content, h("button.primary", {}, t("Retry")), async () => {

@@ -106,8 +106,8 @@ function oneThread(session, thread, go) {
 
 function recalled({ memories, unreadable, is_recorded }, session) {
   const isEmpty = !memories.length && !unreadable;
-  let summary = "These were added to the prompt. What earlier turns had added was still there.";
-  if (isEmpty) summary = "Recall added nothing. What earlier turns had added was still there.";
+  let summary = "These were added to the prompt. A memory that it held already is not added again.";
+  if (isEmpty) summary = "Recall added nothing. A memory that the prompt held already is not added again.";
   if (!is_recorded) summary = "The reply was shown these. No reasons were recorded.";
   if (!is_recorded && isEmpty) summary = "No recall is recorded. The message may have been imported or added directly.";
   return h(

@@ -73,12 +73,14 @@ const JAPANESE = {
   "Lacks the question's words": "質問の言葉を含まない",
   "Is close in meaning": "意味が近い",
   "Is far in meaning": "意味が遠い",
-  "Is tied to other matching memories": "一致したほかの記憶とつながりがある",
-  "Is unlike the other matches": "一致したほかの記憶と似ていない",
+  "Is tied to other matches": "ほかの候補と関連がある",
+  "Is unlike the other matches": "ほかの候補と似ていない",
   "Fits what was said just before": "直前の会話に合う",
   "Does not fit what was said just before": "直前の会話に合わない",
   "Has a date that fits": "日付が合う",
   "Has a date that does not fit": "日付が合わない",
+  "Is newer than another match on its subject": "同じ話題の候補より新しい",
+  "Is not the newest word": "最新の情報ではない",
   "Is the kind of thing asked for": "求められている種類の情報",
   "Is not the kind of thing asked for": "求められている種類の情報ではない",
   "States something directly": "内容を直接述べている",
@@ -96,9 +98,9 @@ const JAPANESE = {
   "All threads": "スレッド一覧",
   "This thread has no messages left.": "このスレッドに発言は残っていません。",
   "What was recalled": "呼び出された記憶",
-  "These were added to the prompt. What earlier turns had added was still there.":
+  "These were added to the prompt. A memory that it held already is not added again.":
     "次の記憶がプロンプトに追加されました。前のターンで追加済みの記憶は含みません。",
-  "Recall added nothing. What earlier turns had added was still there.":
+  "Recall added nothing. A memory that the prompt held already is not added again.":
     "このターンで新たに追加された記憶はありません。",
   "The reply was shown these. No reasons were recorded.":
     "返答の際に次の記憶が渡されました。理由は記録されていません。",
@@ -281,8 +283,8 @@ const JAPANESE = {
   "Messages will be sent to {0}, with the settings that the inspector was started with.":
     "インスペクター起動時の設定で、発言を {0} に送信します。",
   "Jobs that cannot run here: {0}": "次の {0} 件のジョブはここでは実行できません。",
-  "The inspector lacks their model or its key. They will be left for your app or a worker to run.":
-    "インスペクターにモデルまたはキーがありません。アプリかワーカーが実行できる状態にします。",
+  "They will be left for your app or a worker. To run them here, start the inspector with their model's key.":
+    "アプリかワーカーが実行できる状態にします。ここで実行するには、モデルのキーを設定して起動してください。",
   "Jobs run: {0}. Failed again: {1}. Left for another process: {2}.":
     "実行 {0} 件、再度失敗 {1} 件、ほかのプロセス待ち {2} 件。",
   "This page is not up to date, and keeps trying. {0}": "最新の状態を取得できません。再試行を続けています。{0}",
