@@ -1,4 +1,4 @@
-"""Format 2 adds time zones, a text's dates, the order of embedding, rate-limited jobs and the extractor's usage."""
+"""Format 2 adds time zones, a text's dates, the order and state of jobs, the extractor's usage and turns' recalls."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Boolean, Column, Integer, Text, column, false, table, text
@@ -19,6 +19,15 @@ def upgrade() -> None:
         schema=schema,
     )
     op.add_column("jobs", Column("rate_limited", Boolean, nullable=False, server_default=false()), schema=schema)
+    op.create_table(
+        "recalls",
+        Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        Column("record_pk", BigInteger, nullable=False),
+        Column("entries", Text, nullable=False),
+        schema=schema,
+        sqlite_autoincrement=True,
+    )
+    op.create_index("recalls_by_record", "recalls", ["record_pk"], schema=schema)
     op.add_column("spaces", Column("timezone", Text), schema=schema)
     op.add_column("records", Column("utc_offset", Integer), schema=schema)
     # Format 1 stored a bare date as midnight in UTC. Without an offset of 0, it would be a day early in the Americas.
