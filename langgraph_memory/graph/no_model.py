@@ -5,16 +5,20 @@ from collections.abc import Sequence
 
 from langgraph_memory.language.patterns import no_model_reply
 from langgraph_memory.prompt.thread import ThreadView
+from langgraph_memory.search.block import render
+from langgraph_memory.search.ranking import Hit
 from langgraph_memory.settings import Settings
 from langgraph_memory.storage.rows import Row
 
 _QUOTED_LENGTH = 120
 
 
-def quoting_reply(view: ThreadView, likely_to_forget: Sequence[Row] | None, settings: Settings) -> str:
+def quoting_reply(
+    view: ThreadView, hits: Sequence[Hit], likely_to_forget: Sequence[Row] | None, settings: Settings
+) -> str:
     """`likely_to_forget` is `None` unless the question may be a request to forget."""
     sentences = no_model_reply(view.question_text)
-    block = view.block_of(view.question).text if view.question else ""
+    block = render([hit.line for hit in hits], view.zone, cite=settings.grounded)
     memory_lines = block.splitlines()[1:-1]  # The first and the last line are the fence.
     lines = [sentences.no_model, sentences.recalled if memory_lines else sentences.nothing_recalled, *memory_lines]
     if likely_to_forget is not None:

@@ -252,7 +252,10 @@ class TurnRunner:
         view, likely = call.step.view, None
         if call.step.turn.outcome is Outcome.NO_MODEL and view.space and view.question:
             likely = self._requests.likely_memories(view.space.id, view.record_id(view.question))
-        return call.answer(AIMessage(quoting_reply(view, likely, self._settings), id=new_id()), [], quoted=True)
+        has_recalled = view.mode.shows_memories and view.question and asked_at(view.question)
+        hits = self._recaller.to_quote(view, self._embed) if has_recalled else []
+        reply = AIMessage(quoting_reply(view, hits, likely, self._settings), id=new_id())
+        return call.answer(reply, [], quotes=[_describe_hit(hit, view.zone) for hit in hits], quoted=True)
 
     def record_question(self, step: TurnStep) -> None:
         """Store the user's message, unless this run has done so and it is unchanged."""
@@ -347,14 +350,18 @@ class ModelCall:
     async def afinish(self, reply: AIMessage) -> Answer:
         return await asyncio.to_thread(self.finish, reply) if self.cache else self.finish(reply)
 
-    def answer(self, reply: AIMessage, citations: list[str], **flags: bool) -> Answer:
-        """Annotate a reply, and report on the call."""
+    def answer(
+        self, reply: AIMessage, citations: list[str], *, quotes: list[dict[str, Any]] | None = None, **flags: bool
+    ) -> Answer:
+        """Annotate a reply, and report on the call. `quotes` are the memories in a reply that no model wrote."""
         annotation: dict[str, Any] = {"latency_ms": round(1000 * (time.monotonic() - self.started)), **flags}
         if self.grounded:
             annotation["citations"] = citations
         report = {"tokens": self.prompt.tokens, "compacted": self.compacted, **usage_of(reply), **annotation}
         if self.step.turn.forgotten:
             report["forgotten"] = list(self.step.turn.forgotten)
+        if quotes is not None:
+            report["quotes"] = quotes
         self.step.announce(report=report)
         if has_signed_thinking(reply):
             annotation["prompt"] = digest_of(self.prompt.messages, self.prompt.recipient)

@@ -56,7 +56,7 @@ class NoModelReply(NamedTuple):
 _NO_MODEL_IN_ENGLISH = NoModelReply(
     no_model="No chat model is set, so I cannot answer. Set GOOGLE_API_KEY, or pass Memory(model=...).",
     recalled="This is what I recall:",
-    nothing_recalled="I recall nothing new about that.",
+    nothing_recalled="I recall nothing about that.",
     cannot_forget="If you asked me to forget something: with no model I cannot tell what, so nothing was forgotten.",
     forget_commands="These are the likeliest memories, each with the command that forgets it:",
 )
@@ -66,7 +66,7 @@ _NO_MODEL_IN_JAPANESE = NoModelReply(
         "GOOGLE_API_KEY を設定するか、Memory(model=...) を指定してください。"
     ),
     recalled="思い出した内容:",
-    nothing_recalled="これについて新しく思い出したことはありません。",
+    nothing_recalled="これについて思い出したことはありません。",
     cannot_forget="忘れてほしいというご依頼の場合、モデルがないと対象を判断できないため、何も削除していません。",
     forget_commands="該当しそうな記憶と、それを忘れさせるコマンド:",
 )

@@ -78,7 +78,7 @@ class Recaller:
         else:
             said = [message for step in window.steps for message in step.messages if message not in step.abridged]
 
-        budget = min(settings.budget, int(settings.context_limit * _MAX_SHARE_OF_CONTEXT))
+        budget = self._budget
         corrections = self._within_budget(_corrections(view, in_window), max(budget, _MIN_CORRECTION_BUDGET), view.zone)
         shown = {(item.space_id, item.id) for item in in_window if item.excerpt_at is None}
         shown.update((hit.row.space_id, hit.row.id) for hit in corrections)
@@ -104,6 +104,27 @@ class Recaller:
         said_texts = {message.content for message in said if isinstance(message.content, str)}
         new_hits = [hit for hit in hits if not (hit.row.form == MESSAGE and hit.row.text in said_texts)]
         return Recalled([*corrections, *new_hits], opens_thread)
+
+    def to_quote(self, view: ThreadView, embed: Embed) -> list[Hit]:
+        """The memories that fit the newest question, even if the thread has shown or said them before.
+
+        A model can look back at earlier turns. A reply without a model can only quote, and so needs them again.
+        """
+        assert view.question is not None
+        hits = self._hits(
+            view.reach,
+            view.question_text,
+            view.zone,
+            budget=self._budget,
+            shown={(view.space.id, view.record_id(view.question))} if view.space else (),
+            opening=bool(annotation_of(view.question).get("opening")),
+            embed=embed,
+        )
+        return [hit for hit in hits if not (hit.row.form == MESSAGE and hit.row.text == view.question_text)]
+
+    @property
+    def _budget(self) -> int:
+        return min(self._settings.budget, int(self._settings.context_limit * _MAX_SHARE_OF_CONTEXT))
 
     def _hits(
         self,

@@ -242,6 +242,20 @@ def test_no_model_quotes_what_it_recalls(memory):
     assert "未設定" not in as_text(memory.prompt(state, config()))
 
 
+def test_no_model_quotes_again_what_the_thread_has_shown_or_said(memory):
+    """With no model to look back at earlier turns, each reply has to stand alone. It never quotes its own question."""
+    memory.for_user("u").add("Expense reports are due on the 25th.")
+    graph = memory.graph()
+    graph.invoke({"messages": "My cat is called Mochi."}, config())
+    for question, quote in [("When are expense reports due?", "25th"), ("What is my cat called?", "Mochi")] * 2:
+        state = graph.invoke({"messages": question}, config())
+        assert quote in state["messages"][-1].content
+        assert question not in state["messages"][-1].content
+        assert any(quote in each["text"] for each in state["report"]["quotes"])
+    state = graph.invoke({"messages": "What is my cat called?"}, config(), context={"recall": False})
+    assert "Mochi" not in state["messages"][-1].content
+
+
 @pytest.mark.parametrize("agent", [False, True])
 @pytest.mark.parametrize("user", [None, "", " "])
 def test_no_user_is_an_error(open_memory, user, agent):
