@@ -2,20 +2,25 @@
 
 import click
 
-from examples.assistant.app import chat_server
+from examples.assistant.chat import Chat
+from examples.assistant.server import USUAL_PORT, listen, serve
 from langgraph_memory import LangGraphMemoryError, Memory
 
 
 @click.command()
 @click.option("--user", default="me", show_default=True, help="Whose memory to use.")
 @click.option("--path", help="The store's folder. The default is in your data folder.")
-@click.option("--port", default=0, help="The default is any free port.")
+@click.option("--port", type=click.IntRange(0, 65535), help=f"The default is {USUAL_PORT}, or else any free port.")
 @click.option("--browser/--no-browser", default=True, help="Whether to open the page.")
-def main(user: str, path: str | None, port: int, browser: bool) -> None:
+def main(user: str, path: str | None, port: int | None, browser: bool) -> None:
     """Chat with a personal assistant that remembers."""
     try:
-        with Memory(path) as memory:
-            chat_server(memory, user, port).run(open_browser=browser)
+        listener = listen(port)
+    except OSError as error:
+        raise click.ClickException(f"Cannot listen on port {port}: {error.strerror}. Choose another.") from error
+    try:
+        with listener, Memory(path) as memory:
+            serve(Chat(memory, user), listener, open_browser=browser)
     except LangGraphMemoryError as error:
         raise click.ClickException(str(error)) from error
 

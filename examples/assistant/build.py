@@ -7,7 +7,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
-from examples.assistant.tools import calculate, calendar, todo_tools
+from examples.assistant.tools import calculate, calendar_tool, todo_tools
 from langgraph_memory import Memory, MemoryContext
 
 SYSTEM_PROMPT = """\
@@ -25,7 +25,7 @@ def build(
         return memory.builder().compile(checkpointer, store=store)
     return create_agent(
         memory.model,
-        [calculate, calendar, *todo_tools(memory), *memory.tools()],
+        [calculate, calendar_tool(memory), *todo_tools(memory), *memory.tools()],
         system_prompt=SYSTEM_PROMPT,
         middleware=[memory.middleware()],
         context_schema=MemoryContext,

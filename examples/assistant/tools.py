@@ -2,29 +2,32 @@
 
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from hashlib import sha256
 from operator import add, mul, sub, truediv
 from typing import Literal
-from uuid import uuid4
 
 from langchain.tools import BaseTool, ToolRuntime, tool
 
-from langgraph_memory import Memory, MemoryContext
+from langgraph_memory import Handle, Memory, MemoryContext
 
 Runtime = ToolRuntime[MemoryContext]
 
 
+def own_namespace(user: Handle, name: str) -> tuple[str, ...]:
+    """A namespace for the app's own data. It lies beside the user's memories, so `erase()` clears it too."""
+    *prefix, _kind = user.scope.owner.namespace("factual")
+    return (*prefix, name)
+
+
 def todo_tools(memory: Memory) -> list[BaseTool]:
     def todos(runtime: Runtime) -> tuple[str, ...]:
-        """Return the namespace of the user's to-dos. It lies beside their memories, so `erase()` clears it too."""
         # The user comes from the run, so the model cannot ask for someone else's list.
-        user = memory.for_run(runtime.config).scope.owner
-        *prefix, _kind = user.namespace("factual")
-        return (*prefix, "todos")
+        return own_namespace(memory.for_run(runtime.config), "todos")
 
     @tool
     def add_todo(task: str, runtime: Runtime, due: date | None = None) -> str:
         """Put a task on the user's to-do list."""
-        key = uuid4().hex[:8]
+        key = sha256(f"{task} {due}".encode()).hexdigest()[:8]  # A regenerated reply adds the same task only once.
         memory.store.put(todos(runtime), key, {"task": task, "due": due and due.isoformat()}, index=False)
         return f"Added as {key}."
 
@@ -55,10 +58,14 @@ def calculate(left: float, operator: Literal["+", "-", "*", "/"], right: float) 
     return f"{operation(Decimal(str(left)), Decimal(str(right))).normalize():f}"
 
 
-@tool
-def calendar(days: int = 0, start: date | None = None) -> str:
-    """The date and weekday some days after (or, if negative, before) start. With no arguments: today."""
-    try:
-        return f"{(start or datetime.now().date()) + timedelta(days=days):%Y-%m-%d, %A}"
-    except OverflowError:
-        return "That is outside the years 1 to 9999."
+def calendar_tool(memory: Memory) -> BaseTool:
+    @tool
+    def calendar(runtime: Runtime, days: int = 0, start: date | None = None) -> str:
+        """The date and weekday some days after (or, if negative, before) start. With no arguments: today."""
+        today = datetime.now(memory.for_run(runtime.config).timezone).date()
+        try:
+            return f"{(start or today) + timedelta(days=days):%Y-%m-%d, %A}"
+        except OverflowError:
+            return "That is outside the years 1 to 9999."
+
+    return calendar

@@ -1,25 +1,39 @@
 """The example assistant and its tools."""
 
+import asyncio
+from itertools import count
+
 import pytest
 from langchain_core.messages import AIMessage
 
 from examples.assistant.build import build
-from examples.assistant.tools import calculate, calendar
+from examples.assistant.chat import TEAM, Chat
+from langgraph_memory import AccessError, UsageError
 from langgraph_memory.testing import ScriptedChatModel
 
 
-def test_each_user_has_their_own_todos(open_memory):
-    """A task is kept across threads for its user alone, can be finished, and goes with `erase()`."""
-    model = ScriptedChatModel()
-    memory = open_memory(model=model, consolidate=False)
-    graph, threads = build(memory, memory.checkpointer, memory.store), iter(range(99))
+@pytest.fixture
+def memory(open_memory):
+    return open_memory(model=ScriptedChatModel(), consolidate=False)
 
-    def use(user_id, name, **args):
+
+@pytest.fixture
+def use(memory):
+    """Has the agent call one tool in a new thread, and gives the result."""
+    graph, threads = build(memory, memory.checkpointer, memory.store), count()
+
+    def use_(user_id, name, **args):
         asked = AIMessage("", tool_calls=[{"name": name, "args": args, "id": "call"}])
-        model.replies = lambda prompt: "Done." if any(message.type == "tool" for message in prompt) else asked
+        memory.model.replies = lambda prompt: "Done." if any(message.type == "tool" for message in prompt) else asked
         config = {"configurable": {"thread_id": f"t{next(threads)}"}}
         return graph.invoke({"messages": "Please."}, config, context={"user_id": user_id})["messages"][-2].text
 
+    return use_
+
+
+def test_each_user_has_their_own_todos(memory, use):
+    """A task is kept once, across threads and for its user alone. It can be finished, and goes with `erase()`."""
+    use("aiko", "add_todo", task="牛乳を買う", due="2027-01-05")
     use("aiko", "add_todo", task="牛乳を買う", due="2027-01-05")
     key, task = use("aiko", "list_todos").split(": ", 1)
     assert task == "牛乳を買う (due: 2027-01-05)"
@@ -34,13 +48,57 @@ def test_each_user_has_their_own_todos(open_memory):
 @pytest.mark.parametrize(
     ("tool", "args", "result"),
     [
-        (calculate, {"left": 0.1, "operator": "+", "right": 0.2}, "0.3"),
-        (calculate, {"left": 1200, "operator": "*", "right": 25}, "30000"),
-        (calculate, {"left": 1, "operator": "/", "right": 0}, "Division by zero has no result."),
-        (calendar, {"start": "2028-02-28", "days": 2}, "2028-03-01, Wednesday"),
-        (calendar, {"days": 10**12}, "That is outside the years 1 to 9999."),
+        ("calculate", {"left": 0.1, "operator": "+", "right": 0.2}, "0.3"),
+        ("calculate", {"left": 1200, "operator": "*", "right": 25}, "30000"),
+        ("calculate", {"left": 1, "operator": "/", "right": 0}, "Division by zero has no result."),
+        ("calendar", {"start": "2028-02-28", "days": 2}, "2028-03-01, Wednesday"),
+        ("calendar", {"days": 10**12}, "That is outside the years 1 to 9999."),
     ],
 )
-def test_sums_and_dates(tool, args, result):
+def test_sums_and_dates(use, tool, args, result):
     """The tools give exact results, or say why there is none."""
-    assert tool.invoke(args) == result
+    assert use("aiko", tool, **args) == result
+
+
+def test_starting_again_adds_no_team_memory(memory):
+    """The handbook is stored once."""
+    Chat(memory, "aiko")
+    before = memory.for_team(TEAM).list()
+    Chat(memory, "aiko")
+    assert memory.for_team(TEAM).list() == before
+
+
+async def answered(chat, *arguments):
+    await chat.send(*arguments)
+    while await chat.progress(arguments[0]):
+        pass
+
+
+def test_a_conversation_is_its_users_alone(memory):
+    """Another user of the store cannot list, read or continue it."""
+
+    async def check():
+        await answered(Chat(memory, "aiko"), "thread", "1", "I keep bees.", "Etc/Unknown")
+        ben = Chat(memory, "ben")
+        assert (await ben.overview())["conversations"] == []
+        with pytest.raises(AccessError):
+            await ben.read("thread")
+        with pytest.raises(AccessError):
+            await ben.send("thread", "2", "Hello.", "UTC")
+
+    asyncio.run(check())
+
+
+def test_a_pruned_turn_is_not_regenerated(memory):
+    """The error says why, and the conversation stays as it is."""
+
+    async def check():
+        chat = Chat(memory, "aiko")
+        await answered(chat, "thread", "1", "I keep bees.", "UTC")
+        before = await chat.read("thread")
+        memory.prune()
+        with pytest.raises(UsageError, match="pruned"):
+            await chat.send("thread", "1", "I keep bees.", "UTC")
+        assert await chat.read("thread") == before
+
+    asyncio.run(check())

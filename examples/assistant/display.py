@@ -1,0 +1,53 @@
+"""Turns a thread's messages into what the page shows."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from examples.assistant.markup import to_html
+from examples.assistant.run import Run
+
+NOT_FINISHED = "This reply was not finished."
+
+Json = dict[str, Any]
+
+
+def into_turns(messages: Iterable[BaseMessage]) -> list[list[BaseMessage]]:
+    """Each turn is a user's message, with all that answers it."""
+    turns: list[list[BaseMessage]] = []
+    for message in messages:
+        if isinstance(message, HumanMessage):
+            turns.append([message])
+        elif turns:
+            turns[-1].append(message)
+    return turns
+
+
+def describe_turn(turn: Sequence[BaseMessage], panel: Json, run: Run | None) -> Json:
+    """`run` is the turn's own, if it is the latest in its conversation."""
+    question, *answers = turn
+    parts: list[Json] = []
+    for message in answers:
+        if isinstance(message, ToolMessage):
+            parts.append({"tool": message.name, "text": message.text})
+        elif panel["only_quotes"]:  # Stored text is shown as it is.
+            parts.append({"text": message.text})
+        elif message.text:
+            parts.append({"html": to_html(message.text)})
+    if run and run.draft:
+        parts.append({"html": to_html(run.draft)})
+
+    is_running = bool(run and run.is_active)
+    has_reply = isinstance(turn[-1], AIMessage) and not turn[-1].tool_calls
+    problem = run.problem if run else None
+    if not (problem or has_reply):
+        problem = NOT_FINISHED
+    return {
+        "id": question.id,
+        "text": question.text,
+        "parts": parts,
+        "running": is_running,
+        "problem": None if is_running else problem,
+        "memories": panel,
+    }
