@@ -8,8 +8,6 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from examples.assistant.markup import to_html
 from examples.assistant.run import Run
 
-NOT_FINISHED = "This reply was not finished."
-
 Json = dict[str, Any]
 
 
@@ -38,16 +36,23 @@ def describe_turn(turn: Sequence[BaseMessage], panel: Json, run: Run | None) -> 
     if run and run.draft:
         parts.append({"html": to_html(run.draft)})
 
-    is_running = bool(run and run.is_active)
-    has_reply = isinstance(turn[-1], AIMessage) and not turn[-1].tool_calls
-    problem = run.problem if run else None
-    if not (problem or has_reply):
-        problem = NOT_FINISHED
     return {
         "id": question.id,
         "text": question.text,
         "parts": parts,
-        "running": is_running,
-        "problem": None if is_running else problem,
+        "running": bool(run and run.is_active),
+        "failed": bool(run and run.failure),
+        "problem": _why_unfinished(turn, run),
         "memories": panel,
     }
+
+
+def _why_unfinished(turn: Sequence[BaseMessage], run: Run | None) -> str | None:
+    if run and run.is_active:
+        return None
+    if run and run.was_stopped:
+        return "You stopped this reply."
+    if run and run.failure:
+        return run.failure
+    has_reply = isinstance(turn[-1], AIMessage) and not turn[-1].tool_calls
+    return None if has_reply else "This reply was not finished."

@@ -45,9 +45,9 @@ class Notebook:
         notes = item.value if item else {}
         match event:
             case {"recalled": memories}:
-                notes["recalled"] = _references(memories)
+                notes["recalled"] = _references(_best_first(memories))
             case {"report": {"quotes": memories}}:  # There is no model, and the reply only quotes these.
-                notes |= {"recalled": _references(memories), "only_quotes": True}
+                notes |= {"recalled": _references(_best_first(memories)), "only_quotes": True}
             case {"remembered": memories}:
                 notes["remembered"] = _references(memories)
             case {"forgotten": memories}:  # What an earlier attempt at the turn forgot is still forgotten.
@@ -56,9 +56,9 @@ class Notebook:
                 return
         await self._store.aput((*self._turns, thread_id), turn_id, notes, index=False)
 
-    async def note_unanswered(self, thread_id: str, turn_id: str) -> None:
+    async def note_unanswered(self, thread_id: str, turn_id: str, began_at: datetime) -> None:
         """Memory keeps a message even if the reply fails, but reports that only at the end of a turn."""
-        for newest in await self._user.alist(forms=["turn"], limit=1):
+        for newest in await self._user.alist(forms=["turn"], since=began_at, limit=1):
             if newest.thread_id == thread_id and newest.role == "user":
                 await self.note_event(thread_id, turn_id, {"remembered": [_as_reported(newest)]})
 
@@ -106,6 +106,10 @@ def _now() -> str:
 
 def _as_reported(record: Record) -> Json:
     return {"id": record.id, "kind": record.kind, "speaker": record.role}
+
+
+def _best_first(recalled: Iterable[Json]) -> list[Json]:
+    return sorted(recalled, key=lambda memory: memory["score"], reverse=True)
 
 
 def _references(memories: Iterable[Json]) -> list[Json]:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
+from datetime import datetime, timezone
 from typing import Any
 
 from langchain_core import exceptions
@@ -14,7 +15,6 @@ from langgraph_memory import LangGraphMemoryError
 
 logger = logging.getLogger(__name__)
 
-STOPPED = "You stopped this reply."
 SENTENCES: list[tuple[Any, str]] = [
     ((TimeoutError, asyncio.TimeoutError, exceptions.ModelTimeoutError), "The model did not answer in time."),
     ((ConnectionError, exceptions.ModelConnectionError), "The model cannot be reached. Check the network."),
@@ -49,12 +49,12 @@ class Run:
         """The thread's messages after the last step that has ended."""
         self.draft = ""
         """What the model has written since."""
-        self.problem: str | None = None
+        self.failure: str | None = None
+        self.was_stopped = False
         self.begun: asyncio.Future[None] = asyncio.Future()
         """Is done once the thread has the user's message. It raises if the run fails before that."""
         self._notebook = notebook
         self._thread_id = thread_id
-        self._is_stopping = False
         self._task = asyncio.create_task(self._read(stream))
 
     @property
@@ -66,26 +66,27 @@ class Run:
         return self._task.done()
 
     async def stop(self) -> None:
-        if not self._is_stopping:  # A second cancellation would interrupt the saving of the turn.
-            self._is_stopping = True
+        if self.is_active and not self.was_stopped:  # A second cancellation would interrupt the saving of the turn.
+            self.was_stopped = True
             self._task.cancel()
         await self.ends_within(None)
 
     async def _read(self, stream: AsyncIterator[Any]) -> None:
+        began_at = datetime.now(timezone.utc)
         try:
             await self._notebook.note_use(self._thread_id)
             async for part in stream:
                 await self._take(part["type"], part["data"])
-            return
         except asyncio.CancelledError:
-            self.problem = STOPPED
+            await self._notebook.note_unanswered(self._thread_id, self.turn_id, began_at)
+            raise
         except Exception as error:
             if not self.begun.done():
                 self.begun.set_exception(error)
                 return
             logger.warning("A reply failed with %s: %s", type(error).__name__, error)
-            self.problem = explain(error)
-        await self._notebook.note_unanswered(self._thread_id, self.turn_id)
+            self.failure = explain(error)
+            await self._notebook.note_unanswered(self._thread_id, self.turn_id, began_at)
 
     async def _take(self, mode: StreamMode, data: Any) -> None:
         if mode == "values":

@@ -14,8 +14,10 @@ from typing import Any
 import uvicorn
 from pydantic import ValidationError, validate_call
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -25,8 +27,11 @@ from langgraph_memory import LangGraphMemoryError, UsageError
 USUAL_PORT = 8642
 """On the same port, a tab that was left open can go on after a restart."""
 STATIC = Path(__file__).with_name("static")
-CONTENT_POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-"""Whatever a reply holds, the browser loads nothing from elsewhere and runs only the page's own scripts."""
+HEADERS = {
+    # Whatever a reply holds, the browser loads nothing from elsewhere and runs only the page's own scripts.
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+}
 
 
 def web_app(chat: Chat, secret: str) -> Starlette:
@@ -53,12 +58,16 @@ def web_app(chat: Chat, secret: str) -> Starlette:
 
         return Route(f"/api/{method.__name__}", endpoint, methods=["POST"])
 
-    def page(request: Request) -> Response:
-        return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": CONTENT_POLICY})
-
     mimetypes.add_type("text/javascript", ".js")  # The Windows registry may say text/plain.
     methods = [chat.overview, chat.read, chat.send, chat.progress, chat.stop, chat.learn, chat.forget, chat.restore]
-    return Starlette(routes=[Route("/", page), Mount("/static", StaticFiles(directory=STATIC)), *map(route, methods)])
+    routes = [*map(route, methods), Mount("/", StaticFiles(directory=STATIC, html=True))]
+    return Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, dispatch=add_headers)])
+
+
+async def add_headers(request: Request, call_next: RequestResponseEndpoint) -> Response:
+    response = await call_next(request)
+    response.headers.update(HEADERS)
+    return response
 
 
 def refusal(status: int, sentence: str) -> Response:

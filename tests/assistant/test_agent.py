@@ -4,7 +4,8 @@ import asyncio
 from itertools import count
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGenerationChunk
 
 from examples.assistant.build import build
 from examples.assistant.chat import TEAM, Chat
@@ -100,5 +101,29 @@ def test_a_pruned_turn_is_not_regenerated(memory):
         with pytest.raises(UsageError, match="pruned"):
             await chat.send("thread", "1", "I keep bees.", "UTC")
         assert await chat.read("thread") == before
+
+    asyncio.run(check())
+
+
+class StallingModel(ScriptedChatModel):
+    async def _astream(self, *_, **__):
+        yield ChatGenerationChunk(message=AIMessageChunk("Once **upon**"))
+        await asyncio.Event().wait()
+
+
+def test_a_reply_shows_as_it_is_written(open_memory):
+    """No other message is taken meanwhile. After a stop, the words so far stay, and only the question is stored."""
+
+    async def check():
+        chat = Chat(open_memory(model=StallingModel(), consolidate=False), "aiko")
+        await chat.send("thread", "1", "Tell me a story.", "UTC")
+        while not (running := await chat.progress("thread"))["parts"]:
+            pass
+        with pytest.raises(UsageError, match="still being written"):
+            await chat.send("thread", "2", "Hello?", "UTC")
+        await chat.stop("thread")
+        [stopped] = await chat.read("thread")
+        assert running["parts"] == stopped["parts"] == [{"html": "<p>Once <strong>upon</strong></p>\n"}]
+        assert [memory["text"] for memory in stopped["memories"]["remembered"]] == ["Tell me a story."]
 
     asyncio.run(check())

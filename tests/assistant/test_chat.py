@@ -37,7 +37,7 @@ def say(page, text):
 
 def begin_conversation(page):
     page.locator("#new").click()
-    expect(page.locator(".welcome")).to_be_visible()
+    expect(page.locator("#welcome")).to_be_visible()
 
 
 def edit(page, index, text):
@@ -161,7 +161,7 @@ def test_stop_ends_a_reply_that_hangs_and_retry_resumes_it(page, model):
     assert held.asked.wait(30)
     type_and_send(page, "Hello?")
     button(page, "Stop").click()
-    expect(page.get_by_role("alert")).to_have_text("You stopped this reply.")
+    expect(page.get_by_role("status")).to_have_text("You stopped this reply.")
     button(page, "Retry").click()
     expect(page.locator(".markdown")).to_have_text(["It is on your list."])
     expect(page.locator(".tool summary")).to_have_text(["add_todo"])
@@ -173,7 +173,7 @@ def test_the_chat_goes_on_after_a_turn_without_a_reply(page, model):
     model.answers = [Failure(403), "Yes."]
     say(page, "I play the oboe.")
     say(page, "Are you there?")
-    expect(page.get_by_role("alert")).to_have_text("This reply was not finished.")
+    expect(page.get_by_role("status")).to_have_text("This reply was not finished.")
     expect(page.locator(".markdown")).to_have_text(["Yes."])
     assert "oboe" in model.prompts[-1]
 
@@ -379,13 +379,18 @@ def test_the_browsers_time_zone_gives_the_date(open_page, command, model, user, 
 
 
 def test_a_japanese_phone_gets_a_japanese_page_that_fits(open_page, command, model, user):
-    """A long word and a wide table make no sideways scrolling, and the conversations are behind a button."""
-    model.answers = ["|" + " column |" * 12 + "\n|" + " --- |" * 12]
+    """A long word and a wide table make no sideways scrolling, and memories and conversations open on a tap."""
+    model.answers = ["|" + " column |" * 12 + "\n|" + " --- |" * 12, answer(finish="SAFETY")]
     page = open_page(command.link, locale="ja-JP", viewport={"width": 360, "height": 700})
     say(page, "w" * 200)
     expect(button(page, "再生成")).to_be_visible()
     for element in ["html", "main"]:
         assert page.locator(element).evaluate("element => element.scrollWidth") == 360
+    expect(page.locator(".remembered")).to_be_hidden()
+    page.get_by_text("覚えたこと 2").click()
+    expect(page.locator(".remembered")).to_be_visible()
+    say(page, "もう一つ。")
+    expect(page.get_by_role("alert")).to_contain_text("ブロックされました（SAFETY）")
     expect(page.locator("nav")).to_be_hidden()
     button(page, "会話").click()
     expect(page.locator("nav a")).to_be_visible()

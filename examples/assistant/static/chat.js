@@ -1,18 +1,20 @@
 // The page's behaviour. The server holds all state: after each action, the page reads the conversation again.
 
 import { call, takeSecret } from "./api.js";
-import { fill, h, submitOnEnter } from "./dom.js";
-import { confirmForgetting, conversationList, notice, turnView, updateTurn, welcome } from "./views.js";
+import { fill, submitOnEnter } from "./dom.js";
+import { confirmForgetting, conversationList, emptyTurn, notice, showTurn, welcome } from "./views.js";
 import { t, translatePage } from "./words.js";
 
 const $ = (selector) => document.querySelector(selector);
 const composer = $("footer form");
-const turnList = h("div.turns");
+const turnList = $("#turns");
 
 let thread_id;
 /** Counts the calls of `refresh`, so that an earlier one can tell that it has been overtaken. */
 let refreshes = 0;
 let isSending = false;
+/** Whether a turn has begun whose facts the page has not yet asked for. */
+let awaitsFacts = false;
 /** The message in the composer keeps its id until it is sent, so that trying again cannot send it twice. */
 let unsent = {};
 
@@ -38,17 +40,19 @@ function openConversation() {
   composer.text.value = sessionStorage.getItem(`draft ${thread_id}`) ?? "";
   showMenu(false);
   fill(turnList);
-  attempt(refresh);
+  attempt(refreshAll);
 }
 
-/** Shows the conversation, and then follows its reply if one is being written. */
+const refreshAll = () => Promise.all([call("overview").then(showOverview), refresh()]);
+
+/** Shows the conversation. Then it follows a reply that is being written, or asks for the facts of one that was. */
 async function refresh() {
   const mine = ++refreshes;
-  const [overview, turns] = await Promise.all([call("overview"), call("read", { thread_id })]);
+  const turns = await call("read", { thread_id });
   if (mine !== refreshes) return;
-  showOverview(overview);
   showTurns(turns);
   if (turns.at(-1)?.running) follow(turns, () => mine === refreshes);
+  else if (awaitsFacts) learn();
 }
 
 /** Opens or closes the list of conversations, which a narrow screen has no room for. */
@@ -65,47 +69,41 @@ function showTurns(turns) {
   const isBusy = Boolean(turns.at(-1)?.running);
   composer.send.hidden = isBusy;
   composer.stop.hidden = !isBusy;
-  const elements = turns.map((turn, index) => {
-    const place = { isLast: index === turns.length - 1, isBusy };
-    const shows = JSON.stringify([turn, place]);
-    const old = turnList.children[index];
-    // A turn that is being edited, or that has not changed, stays as it is.
-    const keeps = old?.turnId === turn.id && (old.shows === shows || old.querySelector(".editor"));
-    return keeps ? old : Object.assign(turnView(turn, place, actions), { turnId: turn.id, shows });
+  $("#welcome").hidden = turns.length > 0;
+  for (const [index, element] of [...turnList.children].entries()) {
+    if (element.turnId !== turns[index]?.id) element.remove();
+  }
+  turns.forEach((turn, index) => {
+    const element = turnList.children[index] ?? turnList.appendChild(emptyTurn(turn.id));
+    showTurn(element, turn, { isLast: index === turns.length - 1, isBusy }, actions);
   });
-  showChildren(turnList, elements);
-  showChildren($("main"), [turns.length ? turnList : welcome(actions)]);
-}
-
-/** Like `fill`, but children that stay are not taken out, which would cost them the focus. */
-function showChildren(parent, children) {
-  for (const old of [...parent.children]) if (!children.includes(old)) old.remove();
-  children.forEach((child, index) => child.parentNode || parent.insertBefore(child, parent.children[index]));
 }
 
 async function follow(turns, isCurrent) {
+  let last = turns.at(-1);
+  awaitsFacts = true;
   try {
     while (true) {
       const turn = await call("progress", { thread_id });
       if (!isCurrent()) return;
-      if (turn?.id !== turns.at(-1).id) break;
-      turns[turns.length - 1] = turn;
-      updateTurn(turnList.lastChild, turn, actions);
+      if (turn?.id !== last.id) return attempt(refresh);
+      last = turn;
+      showTurn(turnList.lastChild, last, { isLast: true, isBusy: true }, actions);
     }
-    await refresh();
   } catch (error) {
-    // The server went away in the middle of the reply. The turn stays, with its Retry.
-    showTurns(turns.with(-1, { ...turns.at(-1), running: false, problem: error.message }));
-    return;
+    // The server went away in the middle of the reply. The turn stays, and can be retried.
+    if (isCurrent()) showTurns(turns.with(-1, { ...last, running: false, failed: true, problem: error.message }));
   }
-  attempt(learn);
 }
 
 /** The reply did not wait for the extractor, so the facts come afterwards. */
-async function learn() {
-  const problem = await call("learn");
-  await refresh();
-  if (problem) showError(t("The message is kept, but facts will be drawn from it later. {0}", problem));
+function learn() {
+  awaitsFacts = false;
+  attempt(async () => {
+    const problem = await call("learn");
+    if (problem) showError(t("The message is kept, but facts will be drawn from it later. {0}", problem));
+    await refresh();
+  });
 }
 
 // Acting
@@ -118,9 +116,9 @@ function send(turn, onSent) {
     isSending = true;
     await call("send", { ...turn, timezone }).finally(() => (isSending = false));
     onSent?.();
+    awaitsFacts = true;
     $("main").scrollTop = 0; // The column is reversed, so this is its end.
-    composer.text.focus();
-    await refresh();
+    attempt(refreshAll);
   });
 }
 
@@ -129,7 +127,8 @@ function setDraft(text) {
   sessionStorage.setItem(`draft ${thread_id}`, text);
 }
 
-function showOutcome(one, several, count) {
+async function showOutcome(one, several, count) {
+  await refresh();
   fill($("#notice"), notice(t(count === 1 ? one : several, count)));
 }
 
@@ -145,15 +144,13 @@ const actions = {
       const planned = await call("forget", { id, shared, dry_run: true });
       if (planned.length && !(await confirmForgetting($("dialog"), planned, { shared }))) return;
       const hidden = planned.length ? await call("forget", { id, shared }) : [];
-      await refresh();
-      showOutcome("Forgot 1 memory.", "Forgot {0} memories.", hidden.length);
+      await showOutcome("Forgot 1 memory.", "Forgot {0} memories.", hidden.length);
     }),
   restore: ({ id, shared }) =>
     attempt(async () => {
       const restored = await call("restore", { id, shared });
-      await refresh();
-      if (restored.length) showOutcome("Restored 1 memory.", "Restored {0} memories.", restored.length);
-      else showError(t("Nothing came back. A memory stays hidden while it repeats another that is forgotten."));
+      const none = "Nothing came back. A memory stays hidden while it repeats another that is forgotten.";
+      await showOutcome("Restored 1 memory.", restored.length ? "Restored {0} memories." : none, restored.length);
     }),
 };
 
@@ -161,10 +158,16 @@ composer.onsubmit = (event) => {
   event.preventDefault();
   const text = composer.text.value;
   if (!text.trim() || composer.send.hidden) return;
-  if (unsent.text !== text || unsent.thread_id !== thread_id) unsent = { thread_id, turn_id: crypto.randomUUID(), text };
-  send(unsent, () => {
+  const isSame = unsent.text === text && unsent.thread_id === thread_id;
+  const turn = isSame ? unsent : { thread_id, turn_id: crypto.randomUUID(), text };
+  unsent = turn;
+  composer.text.focus();
+  send(turn, () => {
     unsent = {};
-    if (composer.text.value.startsWith(text)) setDraft(composer.text.value.slice(text.length));
+    sessionStorage.removeItem(`draft ${turn.thread_id}`);
+    // Whatever has been typed in the meantime stays.
+    const typed = composer.text.value;
+    setDraft(typed.startsWith(text) ? typed.slice(text.length) : typed);
   });
 };
 composer.text.onkeydown = submitOnEnter;
@@ -180,4 +183,5 @@ $("nav").onclick = () => showMenu(false);
 addEventListener("hashchange", openConversation);
 
 translatePage();
+fill($("#welcome"), welcome(actions));
 openConversation();

@@ -14,6 +14,16 @@ export function h(selector, properties = {}, ...children) {
   return Object.assign(element, properties);
 }
 
+/** Fills an element anew if `data` has changed. A <details> that was open stays open; its classes identify it. */
+export function redraw(element, data, makeChildren) {
+  const drawn = JSON.stringify(data);
+  if (element.drawn === drawn) return;
+  element.drawn = drawn;
+  const open = [...element.querySelectorAll("details[open]")].map((details) => details.className);
+  fill(element, makeChildren());
+  for (const details of element.querySelectorAll("details")) details.open = open.includes(details.className);
+}
+
 const IME_KEY_CODE = 229;
 
 /** Whether a key belongs to an IME's conversion. Safari ends the composition first, so only the key code shows it. */

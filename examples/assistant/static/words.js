@@ -22,7 +22,6 @@ const JAPANESE = {
   "Edited message": "編集中のメッセージ",
   "Save and send": "保存して送信",
   Cancel: "キャンセル",
-  "This replaces the message and its reply, in memory too.": "このメッセージと返信を、記憶も含めて置き換えます。",
   "This replaces the message and all that follows it, in memory too.":
     "このメッセージ以降のやり取りを、記憶も含めて置き換えます。",
 
@@ -70,6 +69,13 @@ const JAPANESE = {
     "リクエストが拒否されました。API キーとモデル名を確認してください。",
   "The model's service has a problem. Try again later.":
     "モデルのサービスに問題が起きています。しばらくしてから再試行してください。",
+  "The provider blocked the prompt ({0}). Reword the message.":
+    "メッセージがブロックされました（{0}）。表現を変えてください。",
+  "The provider blocked the reply ({0}). Reword the message.":
+    "返信がブロックされました（{0}）。メッセージの表現を変えてください。",
+  "The model's reply was cut off ({0}). Raise its limit on output tokens.":
+    "返信が途中で切れました（{0}）。出力トークンの上限を上げてください。",
+  "The model's reply was empty ({0}). Try again.": "返信が空でした（{0}）。再試行してください。",
   "The reply failed. The server's terminal says why.": "返信に失敗しました。サーバーのターミナルを確認してください。",
   "The message is kept, but facts will be drawn from it later. {0}":
     "メッセージは保存しましたが、事実の抽出はあとで行います。{0}",
@@ -90,11 +96,17 @@ export function t(english, value = "{0}") {
   return words.replace("{0}", () => value);
 }
 
+/** Translates a sentence from the server, which may have a provider's code in it, such as "(SAFETY)". */
+export function translateError(sentence) {
+  const [code] = sentence.match(/(?<=\()[A-Z_]+(?=\))/) ?? [];
+  return code ? t(sentence.replace(code, "{0}"), code) : t(sentence);
+}
+
 /** Translates the words that stand in index.html. */
 export function translatePage() {
   document.documentElement.lang = language;
   for (const element of document.querySelectorAll("[data-words]")) element.textContent = t(element.textContent);
   for (const name of ["aria-label", "placeholder"]) {
-    for (const element of document.querySelectorAll(`[${name}]`)) element.setAttribute(name, t(element.getAttribute(name)));
+    for (const each of document.querySelectorAll(`[${name}]`)) each.setAttribute(name, t(each.getAttribute(name)));
   }
 }
