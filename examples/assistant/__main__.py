@@ -1,5 +1,7 @@
 """Starts the web chat: `python -m examples.assistant`."""
 
+import os
+
 import click
 
 from examples.assistant.chat import Chat
@@ -17,7 +19,7 @@ def main(user: str, path: str | None, port: int | None, browser: bool) -> None:
     try:
         listener = listen(port)
     except OSError as error:
-        raise click.ClickException(f"Cannot listen on port {port}: {error.strerror}. Choose another.") from error
+        raise click.ClickException(f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}.") from error
     try:
         with listener, Memory(path) as memory:
             serve(Chat(memory, user), listener, open_browser=browser)

@@ -93,7 +93,7 @@ class Chat:
                 if run.turn_id == turn_id:
                     return
                 raise UsageError("A reply is still being written. Wait for it, or stop it.")
-            input, config = await self._starting_point(thread_id, HumanMessage(text, id=turn_id), replaces)
+            input, config = await self._starting_point(thread_id, turn_id, text, replaces)
             config["metadata"] = {"turn_id": turn_id}  # LangGraph copies this into the run's checkpoints.
             stream = self._graph.astream(input, config, context=context, stream_mode=Run.STREAM_MODES, version="v2")
             run = Run(stream, self._notebook, thread_id, turn_id)
@@ -136,23 +136,26 @@ class Chat:
         return list(state.values.get("messages", ()))
 
     async def _starting_point(
-        self, thread_id: str, question: HumanMessage, replaces: str | None
+        self, thread_id: str, turn_id: str, text: str, replaces: str | None
     ) -> tuple[Json | None, RunnableConfig]:
         """The input for a run, and the checkpoint from which it starts."""
         config = self._config(thread_id)
         state = await self._graph.aget_state(config)
         turn_ids = [turn[0].id for turn in into_turns(state.values.get("messages", ()))]
-        if state.next and turn_ids[-1:] == [question.id]:
+        if turn_id in turn_ids and await asyncio.to_thread(self._notebook.is_forgotten, thread_id, turn_id):
+            raise UsageError("This message is forgotten. Restore it first, or edit it to say it anew.")
+        if state.next and turn_ids[-1:] == [turn_id]:
             return None, config  # A retry resumes, so that the tools which have run do not run again.
 
-        redone_id = question.id if question.id in turn_ids else replaces
+        input = {"messages": [HumanMessage(text, id=turn_id)]}
+        redone_id = turn_id if turn_id in turn_ids else replaces
         if redone_id not in turn_ids:
-            return {"messages": [question]}, config
+            return input, config
 
         # Fork the thread where that turn began. Memory then drops what it learned from the branch that is left.
         began = {"turn_id": redone_id, "source": "input"}
         async for snapshot in self._graph.aget_state_history(config, filter=began, limit=1):
-            return {"messages": [question]}, snapshot.config
+            return input, snapshot.config
         raise UsageError("This conversation's history has been pruned, so this turn cannot be changed.")
 
     async def _describe(self, thread_id: str, turns: Sequence[Sequence[BaseMessage]]) -> list[Json]:

@@ -6,7 +6,7 @@ state, and one that has been erased is gone from here too.
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timezone
-from typing import Any
+from typing import Any, Final
 
 from langgraph.store.base import BaseStore
 
@@ -15,7 +15,7 @@ from langgraph_memory import Handle, Record
 
 MAX_CONVERSATIONS = 200
 SHOWN_LENGTH = 400
-FACT_FORMS = ("note", "relation", "lesson")
+FACT_FORMS: Final = ("note", "relation", "lesson")
 STATES = {"add": "current", "update": "current", "delete": "outdated", "forget": "forgotten"}
 """A memory's state, by the last event in its history."""
 
@@ -71,6 +71,11 @@ class Notebook:
             forgotten = (record for record in self._user.forgotten() if record.form in FACT_FORMS)
             facts = sorted([*self._user.list(forms=FACT_FORMS), *forgotten], key=lambda fact: fact.created_at)
         return [self._panel(notes, facts) for notes in all_notes]
+
+    def is_forgotten(self, thread_id: str, turn_id: str) -> bool:
+        """Whether the user's message in this turn was stored, and has been forgotten since."""
+        [panel] = self.panels(thread_id, [turn_id])
+        return any(each["speaker"] == "user" and each["state"] == "forgotten" for each in panel["remembered"])
 
     def _panel(self, notes: Json, facts: Sequence[Record]) -> Json:
         messages = notes.get("remembered", [])

@@ -4,7 +4,6 @@ import mimetypes
 import socket
 import threading
 import webbrowser
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from secrets import compare_digest, token_urlsafe
@@ -37,7 +36,7 @@ HEADERS = {
 def web_app(chat: Chat, secret: str) -> Starlette:
     """Each call must carry the secret, which keeps out other web pages and other users of the machine."""
 
-    def route(method: Callable[..., Awaitable[Any]]) -> Route:
+    def route(method: Any) -> Route:
         checked = validate_call(method)
 
         async def endpoint(request: Request) -> Response:

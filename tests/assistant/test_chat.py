@@ -90,6 +90,19 @@ def test_a_reply_goes_on_through_a_reload(page, model):
     expect(button(page, "Send")).to_be_visible()
 
 
+def test_a_second_tab_catches_up_when_it_gets_the_focus(page, open_page, command, model):
+    """It can stop a reply that the first tab began."""
+    other = open_page(command.link)
+    other.goto(page.url)
+    expect(other.locator("#welcome")).to_be_visible()
+    model.answers = [Held()]
+    type_and_send(page, "Hello?")
+    expect(button(page, "Stop")).to_be_visible()
+    other.evaluate("dispatchEvent(new Event('focus'))")  # A headless browser's pages all have the focus all the time.
+    button(other, "Stop").click()
+    expect(page.get_by_role("status")).to_have_text("You stopped this reply.")
+
+
 def test_erasing_the_user_empties_the_page(page, user):
     """The app keeps no copy of what was said."""
     say(page, "I keep bees.")
@@ -100,14 +113,15 @@ def test_erasing_the_user_empties_the_page(page, user):
 
 
 def test_regenerating_replaces_the_reply_in_memory_too(page, model, user):
-    """The message is stored once, and neither the page nor the model sees the first reply again."""
-    model.answers = ["First try.", "Second try."]
+    """The message is stored once, and neither the page nor the model sees an earlier reply again."""
+    model.answers = ["A wren.", "A heron.", "A swift."]
     say(page, "Name a bird.")
-    button(page, "Regenerate").click()
-    expect(page.locator(".remembered bdi")).to_have_text(["Name a bird.", "Second try."])
-    expect(page.locator(".reply")).to_have_text(["Second try."])
-    assert "First try." not in model.prompts[-1]
-    assert (stored(user, "user"), stored(user, "assistant")) == (["Name a bird."], ["Second try."])
+    for reply in ["A heron.", "A swift."]:
+        button(page, "Regenerate").click()
+        expect(page.locator(".remembered bdi")).to_have_text(["Name a bird.", reply])
+        expect(page.locator(".reply")).to_have_text([reply])
+    assert "wren" not in model.prompts[-1] and "heron" not in model.prompts[-1]
+    assert (stored(user, "user"), stored(user, "assistant")) == (["Name a bird."], ["A swift."])
 
 
 @pytest.mark.parametrize("earlier", [[], ["Hello."]], ids=["first turn", "later turn"])
@@ -284,6 +298,17 @@ def test_forget_says_what_goes_and_restore_brings_it_back(page, model, user):
     expect(page.get_by_role("status")).to_have_text(f"Restored {len(listed)} memories.")
     expect(page.locator(".is-forgotten")).to_have_count(0)
     assert user.forgotten() == []
+
+
+def test_a_forgotten_message_is_not_sent_to_the_model_again(page, model):
+    """A new reply to it would bring its content back into memory."""
+    say(page, "I have diabetes.")
+    button(memory_row(page, "remembered", "I have diabetes."), "Forget").click()
+    button(page.get_by_role("dialog"), "Forget").click()
+    expect(page.get_by_role("status")).to_contain_text("Forgot")
+    button(page, "Regenerate").click()
+    expect(page.get_by_role("alert")).to_contain_text("This message is forgotten.")
+    assert len(model.prompts) == 1
 
 
 def test_what_a_request_forgot_is_listed_and_can_be_restored(page, model, user):

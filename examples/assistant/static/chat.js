@@ -1,7 +1,7 @@
 // The page's behaviour. The server holds all state: after each action, the page reads the conversation again.
 
 import { call, takeSecret } from "./api.js";
-import { fill, submitOnEnter } from "./dom.js";
+import { fill, redraw, submitOnEnter } from "./dom.js";
 import { confirmForgetting, conversationList, emptyTurn, notice, showTurn, welcome } from "./views.js";
 import { t, translatePage } from "./words.js";
 
@@ -19,13 +19,12 @@ let awaitsFacts = false;
 let unsent = {};
 
 /** Runs an action. If it fails, the page says why, and offers to run it again. */
-async function attempt(action) {
+const offeringRetry = (action) => action().catch((error) => showError(t(error.message), () => attempt(action)));
+
+/** The same for what the user asks for, which also clears the notice about the action before. */
+function attempt(action) {
   fill($("#notice"));
-  try {
-    await action();
-  } catch (error) {
-    showError(t(error.message), () => attempt(action));
-  }
+  return offeringRetry(action);
 }
 
 const showError = (sentence, retry) => fill($("#notice"), notice(sentence, { isError: true, retry }));
@@ -62,7 +61,7 @@ function showMenu(isOpen) {
 
 function showOverview({ user, team, has_model, conversations }) {
   fill($("#about"), `${user} · ${team}`, !has_model && ` · ${t("No model is set, so replies only quote memories.")}`);
-  fill($("nav"), conversationList(conversations, thread_id));
+  redraw($("nav"), [conversations, thread_id], () => conversationList(conversations, thread_id));
 }
 
 function showTurns(turns) {
@@ -86,7 +85,7 @@ async function follow(turns, isCurrent) {
     while (true) {
       const turn = await call("progress", { thread_id });
       if (!isCurrent()) return;
-      if (turn?.id !== last.id) return attempt(refresh);
+      if (turn?.id !== last.id) return offeringRetry(refresh);
       last = turn;
       showTurn(turnList.lastChild, last, { isLast: true, isBusy: true }, actions);
     }
@@ -99,7 +98,7 @@ async function follow(turns, isCurrent) {
 /** The reply did not wait for the extractor, so the facts come afterwards. */
 function learn() {
   awaitsFacts = false;
-  attempt(async () => {
+  offeringRetry(async () => {
     const problem = await call("learn");
     if (problem) showError(t("The message is kept, but facts will be drawn from it later. {0}", problem));
     await refresh();
@@ -118,7 +117,7 @@ function send(turn, onSent) {
     onSent?.();
     awaitsFacts = true;
     $("main").scrollTop = 0; // The column is reversed, so this is its end.
-    attempt(refreshAll);
+    offeringRetry(refreshAll);
   });
 }
 
@@ -181,6 +180,10 @@ $("#new").onclick = () => {
 $("#menu").onclick = () => showMenu($("#menu").ariaExpanded !== "true");
 $("nav").onclick = () => showMenu(false);
 addEventListener("hashchange", openConversation);
+// Another tab or the inspector may have changed things meanwhile. If the server is down, the next action says so.
+addEventListener("focus", () => {
+  if (composer.stop.hidden) refreshAll().catch(() => {});
+});
 
 translatePage();
 fill($("#welcome"), welcome(actions));
