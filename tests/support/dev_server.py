@@ -31,6 +31,20 @@ def sleep(delay, result=None):
 asyncio.sleep = sleep
 """
 """The server has no setting for how often it looks for new runs. As its `sitecustomize`, this cuts the 0.5 s wait."""
+COUNTED_READS = """
+import os
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+def counted(read):
+    def count_and_read(*args, **kwargs):
+        with open(os.environ["CHECKPOINT_READS"], "a") as marks:
+            marks.write(".")
+        return read(*args, **kwargs)
+    return count_and_read
+
+for name in ("get_tuple", "list", "get_delta_channel_history"):
+    setattr(SqliteSaver, name, counted(getattr(SqliteSaver, name)))
+"""
 
 
 class DevServer:
@@ -46,10 +60,22 @@ class DevServer:
 
         site = folder.with_name(f"{folder.name}-site")
         site.mkdir()
-        (site / "sitecustomize.py").write_text(QUICK_QUEUE)
+        self._customization = site / "sitecustomize.py"
+        self._customization.write_text(QUICK_QUEUE)
+        self._reads = site / "reads"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)}
         self.env = {**inherited, **OFFLINE, "LANGGRAPH_MEMORY_PATH": str(self.store), **env}
         self.env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+
+    def count_checkpoint_reads(self):
+        """Call this before the server starts. `checkpoint_reads` is then how often it has read from the saver."""
+        self._customization.write_text(QUICK_QUEUE + COUNTED_READS)
+        self._reads.touch()
+        self.env["CHECKPOINT_READS"] = str(self._reads)
+
+    @property
+    def checkpoint_reads(self):
+        return self._reads.stat().st_size
 
     def __enter__(self):
         self.start()
