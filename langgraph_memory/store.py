@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, takewhile
@@ -32,6 +31,7 @@ from langgraph_memory.storage import listing
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_BATCH, MAX_QUERY, check_count, check_size, check_text
+from langgraph_memory.support.twins import in_thread
 from langgraph_memory.wiring import Closeable, StoreParts, open_store
 from langgraph_memory.writing.items import as_item, as_value, to_draft, ttl_span
 
@@ -115,7 +115,7 @@ class ChromaStore(BaseStore, Closeable):
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await asyncio.to_thread(self.batch, ops)
+        return await in_thread(self.batch, ops)
 
     def within(self, get_handle: Callable[[], HasScope], *, index: bool = True) -> BaseStore:
         """A view of the store whose namespaces all lie under one scope's prefix, where `erase()` reaches them.
@@ -218,7 +218,7 @@ class _ScopedStore(BaseStore):
         return [_without_prefix(result, len(prefix)) for result in results]
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await asyncio.to_thread(self.batch, ops)
+        return await in_thread(self.batch, ops)
 
     def _with_prefix(self, op: Op, prefix: tuple[str, ...]) -> Op:
         if isinstance(op, SearchOp):

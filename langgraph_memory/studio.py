@@ -8,7 +8,6 @@ For example:
      "checkpointer": {"path": "langgraph_memory.studio.checkpointer"}}
 """
 
-import asyncio
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -20,6 +19,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph_memory.graph.checkpointer import Checkpointer
 from langgraph_memory.memory import Memory
 from langgraph_memory.store import ChromaStore
+from langgraph_memory.support.twins import in_thread
 
 _SHUTDOWN_FLUSH_SECONDS = 5.0
 _opening = threading.Lock()
@@ -43,13 +43,13 @@ def _chat() -> CompiledStateGraph[Any, Any, Any, Any]:
 
 async def chat() -> CompiledStateGraph[Any, Any, Any, Any]:
     """Return the graph of the three nodes. The server adds the store and the checkpointer."""
-    return await asyncio.to_thread(_chat)
+    return await in_thread(_chat)
 
 
 @asynccontextmanager
 async def store() -> AsyncIterator[ChromaStore]:
     """Yield the store. When the server stops, background work gets a few seconds, and the rest stays queued."""
-    memory = await asyncio.to_thread(shared_memory)
+    memory = await in_thread(shared_memory)
     try:
         yield memory.store
     finally:
@@ -59,5 +59,5 @@ async def store() -> AsyncIterator[ChromaStore]:
 @asynccontextmanager
 async def checkpointer() -> AsyncIterator[Checkpointer]:
     """Yield the checkpointer, which refuses another user's thread."""
-    memory = await asyncio.to_thread(shared_memory)
+    memory = await in_thread(shared_memory)
     yield memory.checkpointer

@@ -43,6 +43,9 @@ _FIRST_STRIDE = 3
 _MAX_STRIDE = 500
 _CHECKED_THREADS = 20_000
 
+StoredTexts = dict[str, int]
+"""The id of each message and lesson that a turn has stored so far, with a hash of the text that it had then."""
+
 
 def handoff_id(view: ThreadView, phase: str) -> str:
     return stable_id("handoff", view.question and view.record_id(view.question), phase)
@@ -125,7 +128,7 @@ class Recorder:
         marked = mark_private(self._threads, view, [*questions, *self._branches.edited_messages(view)])
         return marked if view.thread else None
 
-    def record_question(self, view: ThreadView, stored_before: Row | None) -> Row | None:
+    def record_question(self, view: ThreadView, stored: StoredTexts, stored_before: Row | None) -> Row | None:
         """Store the turn before it has a reply, and return the question's row.
 
         `stored_before` is that row as an earlier step of the run stored it. A node has since changed or replaced the
@@ -133,10 +136,11 @@ class Recorder:
         """
         question_id = view.question and view.record_id(view.question)
         if stored_before and stored_before.revision == 1:
+            stored.pop(stored_before.id, None)
             with self._threads.write_unless_erased(view.scope, view.thread) as transaction:
                 if transaction.reopen(stored_before.space_id):
                     transaction.remove(stored_before.space_id, [stored_before.pk])
-        return next((row for row in self.record_turn(view) if row.id == question_id), None)
+        return next((row for row in self.record_turn(view, stored) if row.id == question_id), None)
 
     def unstored_row(self, view: ThreadView) -> Row | None:
         """Build the question's row without storing it. Return `None` if the user has no space yet."""
@@ -147,9 +151,12 @@ class Recorder:
         rows = self._message_rows(view.scope, view.thread_id, [message])
         return next((row._replace(space_id=view.space.id, seq=seq) for row in rows), None)
 
-    def record_turn(self, view: ThreadView, *, has_ended: bool = False, has_question: bool = False) -> list[Row]:
-        """Store the newest turn, and any earlier ones that a failure or a missing node left out.
+    def record_turn(
+        self, view: ThreadView, stored: StoredTexts, *, has_ended: bool = False, has_question: bool = False
+    ) -> list[Row]:
+        """Store the newest turn, and any earlier ones that a failure or a missing node left out. Return all their rows.
 
+        A long turn is stored many times, so only what `stored` lacks is masked and indexed. That is then added to it.
         With `has_question`, this run has stored the question already, and the earlier turns with it.
         """
         if not view.may_record:
@@ -158,11 +165,16 @@ class Recorder:
         if view.state.inherited:
             inherited = set(view.state.inherited)
             messages = [message for message in messages if message_key(message) not in inherited]
-        new_messages, shown = _describe(view, messages, _criticised_replies(view, messages, has_ended=has_ended))
-        rows = self._message_rows(view.scope, view.thread_id, new_messages)
-        if any(role_of(message) == "tool" for message in messages):
-            rows += lessons_from_tool_calls(view, messages, self._mask)
-        return self._save(view, rows, shown)
+        said, shown = _describe(view, messages, _criticised_replies(view, messages, has_ended=has_ended))
+        has_tool_results = any(role_of(message) == "tool" for message in messages)
+        lessons = list(lessons_from_tool_calls(view, messages, self._mask)) if has_tool_results else []
+        texts = {each.id: hash(each.text) for each in said} | {each.id: hash(each.text) for each in lessons}
+        new_ids = {id_ for id_, text in texts.items() if stored.get(id_) != text}
+        rows = self._message_rows(view.scope, view.thread_id, (each for each in said if each.id in new_ids))
+        rows += (lesson for lesson in lessons if lesson.id in new_ids)
+        saved = self._save(view, rows, shown, list(texts))
+        stored.update((row.id, texts[row.id]) for row in saved)
+        return saved
 
     def record_handoff(self, view: ThreadView, phase: str, text: str, shown: Sequence[Shown]) -> Row:
         """Store what a phase hands to the next. A rerun that says something else makes a new revision."""
@@ -178,7 +190,7 @@ class Recorder:
             sources=orjson.dumps([view.record_id(view.question), *(item.id for item in shown)]).decode(),
             cause="agent",
         )
-        return self._save(view, [row], shown)[0]
+        return self._save(view, [row], shown, [row.id])[0]
 
     def _message_rows(self, scope: Scope, thread_id: str, messages: Iterable[NewMessage]) -> list[Row]:
         rows = []
@@ -205,18 +217,23 @@ class Recorder:
             rows.append(row)
         return rows
 
-    def _save(self, view: ThreadView, rows: Sequence[Row], shown: Sequence[Shown]) -> list[Row]:
-        if not rows:
+    def _save(self, view: ThreadView, rows: Sequence[Row], shown: Sequence[Shown], ids: Sequence[str]) -> list[Row]:
+        """Save the new `rows`, and return the stored row of each of the `ids`, which name those saved earlier too."""
+        if not (rows or (ids and view.space)):
             return []
         zone = known_zone(view.reach, view.spaces)
         drafts = self._writer.prepare([row.said_in(zone) for row in rows], embed=False)
         shown_spaces = {item.space for item in shown if item.space}
         turn_began = asked_at(view.question) if view.question else None
         with self._threads.write_unless_erased(view.scope, view.thread) as transaction:
-            saved = self._writer.save_messages(
-                transaction, view.scope.space, drafts, shown_spaces, awaits_reply=rows[-1].role == "user"
+            awaits_reply = bool(rows) and rows[-1].role == "user"
+            new = self._writer.save_messages(
+                transaction, view.scope.space, drafts, shown_spaces, awaits_reply=awaits_reply
             )
             spaces = [transaction.open(view.scope.space), *transaction.spaces(view.reach.spaces[1:])]
+            by_id = {row.id: row for row in new}
+            by_id |= transaction.latest(spaces[0].id, (id_ for id_ in ids if id_ not in by_id))
+            saved = [by_id[id_] for id_ in ids if id_ in by_id]
             transaction.set_timezone(spaces[0].id, view.reach.timezone)
             if turn_began is not None and any(space.retracted for space in spaces):
                 forget_late_echoes(transaction, spaces, saved, turn_began)

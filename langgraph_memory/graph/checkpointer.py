@@ -5,7 +5,6 @@ from __future__ import annotations
 import pickle
 import random
 import threading
-from asyncio import to_thread
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol, cast
@@ -26,6 +25,7 @@ from langgraph_memory.errors import UsageError
 from langgraph_memory.graph.anonymous import AnonymousRuns
 from langgraph_memory.storage.checkpoints import CheckpointDatabase
 from langgraph_memory.support.private_apis import GraphRun, starting_run
+from langgraph_memory.support.twins import in_thread
 
 _CACHED_HISTORIES = 64
 _MAX_HISTORY_BYTES = 4_000_000
@@ -177,7 +177,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         self._database.copy_thread(source, target)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await to_thread(self._load, config, starting_run())
+        return await in_thread(self._load, config, starting_run())
 
     async def alist(
         self,
@@ -187,13 +187,13 @@ class Checkpointer(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        for saved in await to_thread(lambda: [*self.list(config, filter=filter, before=before, limit=limit)]):
+        for saved in await in_thread(lambda: [*self.list(config, filter=filter, before=before, limit=limit)]):
             yield saved
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return await to_thread(self.get_delta_channel_history, config=config, channels=channels)
+        return await in_thread(self.get_delta_channel_history, config=config, channels=channels)
 
     async def aput(
         self,
@@ -202,24 +202,24 @@ class Checkpointer(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return await to_thread(self.put, config, checkpoint, metadata, new_versions)
+        return await in_thread(self.put, config, checkpoint, metadata, new_versions)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await to_thread(self.put_writes, config, writes, task_id, task_path)
+        await in_thread(self.put_writes, config, writes, task_id, task_path)
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await to_thread(self.delete_thread, thread_id)
+        await in_thread(self.delete_thread, thread_id)
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        await to_thread(self.prune, thread_ids, strategy=strategy)
+        await in_thread(self.prune, thread_ids, strategy=strategy)
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        await to_thread(self.delete_for_runs, run_ids)
+        await in_thread(self.delete_for_runs, run_ids)
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        await to_thread(self.copy_thread, source_thread_id, target_thread_id)
+        await in_thread(self.copy_thread, source_thread_id, target_thread_id)
 
 
 def _with_text_id(config: RunnableConfig) -> RunnableConfig:

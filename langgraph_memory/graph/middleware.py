@@ -1,6 +1,5 @@
 """The three nodes as one middleware for `create_agent`."""
 
-import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -26,6 +25,7 @@ from langgraph_memory.graph.turn import AgentRequest, Answer, ModelCall, TurnRun
 from langgraph_memory.models.messages import annotated, annotation_of, check_agent_reply, recipient_of, role_of
 from langgraph_memory.models.providers import with_options
 from langgraph_memory.prompt.thread import last_user_index
+from langgraph_memory.support.twins import in_thread
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
@@ -111,10 +111,10 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
         return _state_update(step, state, changed)
 
     async def abefore_agent(self, state: Any, runtime: Any, config: RunnableConfig = _NO_CONFIG) -> Update:
-        return await asyncio.to_thread(self.before_agent, state, runtime, config)
+        return await in_thread(self.before_agent, state, runtime, config)
 
     async def aafter_agent(self, state: Any, runtime: Any, config: RunnableConfig = _NO_CONFIG) -> Update:
-        return await asyncio.to_thread(self.after_agent, state, runtime, config)
+        return await in_thread(self.after_agent, state, runtime, config)
 
     # On Python 3.10, `get_config()` does not work in async code, so an extra hook passes the config through the state.
     if sys.version_info < (3, 11):
@@ -133,7 +133,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
     async def awrap_model_call(
         self, request: Request, handler: Callable[[Request], Awaitable[Response]]
     ) -> ResponseWithUpdate:
-        call, update, next_step = await asyncio.to_thread(self._begin, request)
+        call, update, next_step = await in_thread(self._begin, request)
         if isinstance(next_step, Answer):
             return _with_update(ModelResponse([next_step.reply]), next_step, update)
         response = await handler(next_step)

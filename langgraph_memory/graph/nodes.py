@@ -1,6 +1,5 @@
 """`recall`, `respond` and `remember` as graph nodes, for `invoke` and `ainvoke` alike."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn
 
@@ -13,7 +12,7 @@ from langgraph_memory.graph.runs import has_remember_node
 from langgraph_memory.graph.turn import Answer, ModelCall, TurnRunner, Update
 from langgraph_memory.models.failures import model_error
 from langgraph_memory.models.messages import check_reply
-from langgraph_memory.support.twins import twin
+from langgraph_memory.support.twins import in_thread, twin
 
 Model = Runnable[Any, AIMessage]
 
@@ -110,7 +109,7 @@ def respond_node(turns: TurnRunner, get_model: Callable[[], Model | None], *, wr
         return _update(call.finish(reply))
 
     async def arun(state: Any, config: RunnableConfig) -> Update:
-        call, source = await asyncio.to_thread(begin, state, config)
+        call, source = await in_thread(begin, state, config)
         if isinstance(source, Answer):
             return _update(source)
         try:

@@ -1,6 +1,5 @@
 """Research, plan, implement: each phase stores a hand-off, and the next starts from the request and that alone."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -26,6 +25,7 @@ from langgraph_memory.prompt.thread import WITHHELD
 from langgraph_memory.prompt.today import date_line, day_to_show
 from langgraph_memory.search.block import Line
 from langgraph_memory.storage.rows import new_id
+from langgraph_memory.support.twins import in_thread
 
 Agent = Runnable[Any, Any]
 
@@ -66,9 +66,9 @@ class _Phase:
         return self._end(state, config, call, result)
 
     async def arun(self, state: Any, config: RunnableConfig) -> Update:
-        call = await asyncio.to_thread(self._begin, state, config)
+        call = await in_thread(self._begin, state, config)
         result = await call.agent.ainvoke(call.input, call.config)
-        return await asyncio.to_thread(self._end, state, config, call, result)
+        return await in_thread(self._end, state, config, call, result)
 
     def _begin(self, state: Any, config: RunnableConfig) -> _AgentCall:
         step = self.turns.prepare_call(self.turns.steps.open(state, config), self.get_model)

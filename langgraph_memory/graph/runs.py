@@ -13,7 +13,7 @@ from langgraph.channels import DeltaChannel
 from langgraph.runtime import Runtime
 from langgraph.types import Command, Overwrite
 
-from langgraph_memory.capture.turns import Recorder
+from langgraph_memory.capture.turns import Recorder, StoredTexts
 from langgraph_memory.errors import UsageError
 from langgraph_memory.forgetting.requests import Outcome
 from langgraph_memory.forgetting.transcripts import TranscriptFilter
@@ -89,6 +89,7 @@ class Turn:
     """A hash of the id and the text that the message had when this run stored it."""
     stored_row: Row | None = None
     """Its row, without the text."""
+    stored_texts: StoredTexts = field(default_factory=dict)
     earlier_memories: dict[str | None, list[Any]] = field(default_factory=dict)
     """The references that earlier messages in the prompt showed, by message id. Recall left those memories out."""
     has_nominated: bool = False

@@ -20,6 +20,7 @@ from langgraph_memory.scopes import Kind, check_kind
 from langgraph_memory.search.block import Line, render
 from langgraph_memory.search.retriever import Retriever
 from langgraph_memory.storage.rows import Row, stable_id
+from langgraph_memory.support.twins import twin
 from langgraph_memory.writing.editor import Editor
 from langgraph_memory.writing.lessons import lesson_row
 from langgraph_memory.writing.writer import new_row
@@ -58,7 +59,7 @@ def _as_tool(function: Callable[..., Result]) -> BaseTool:
         except UsageError as error:
             raise ToolException(str(error)) from error
 
-    return StructuredTool.from_function(run, response_format="content_and_artifact", handle_tool_error=True)
+    return StructuredTool.from_function(run, twin(run), response_format="content_and_artifact", handle_tool_error=True)
 
 
 def make_tools(

@@ -1,6 +1,5 @@
 """The work of a turn: recalling, preparing the model call, and storing. The nodes and the middleware share it."""
 
-import asyncio
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -57,6 +56,7 @@ from langgraph_memory.storage.rows import new_id, stable_id
 from langgraph_memory.storage.threads import Threads
 from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_TEXT, as_query, check_size
+from langgraph_memory.support.twins import in_thread
 from langgraph_memory.writing.editor import may_change
 
 Update = dict[str, Any]
@@ -241,7 +241,7 @@ class TurnRunner:
         fit = partial(fit_window, outcome=outcome, before_recall=before_recall, recipient=recipient)
         view = step.view if messages is None else step.view.with_messages(messages)
         window = fit(view, system, limit)
-        if window.evicts and self._recorder.record_turn(step.view) and window.awaits_ids:
+        if window.evicts and self._recorder.record_turn(step.view, step.turn.stored_texts) and window.awaits_ids:
             window = fit(self.steps.reopen(step).view.with_messages(view.messages), system, limit)
         if view.thread and not view.mode.is_delegated and window.state != view.state:
             step.run.thread = self._threads.save_state(view.thread, window.state)
@@ -261,7 +261,7 @@ class TurnRunner:
             return
         said = hash((view.question.id, view.question_text))
         if turn.stored_as != said:
-            row = self._recorder.record_question(view, turn.stored_row)
+            row = self._recorder.record_question(view, turn.stored_texts, turn.stored_row)
             turn.stored_row, turn.stored_as = row and row._replace(text=""), said
 
     def record(self, step: TurnStep) -> None:
@@ -270,7 +270,7 @@ class TurnRunner:
         if step.turn.stored_as is not None:
             self.record_question(step)
         has_question = step.turn.stored_as is not None and step.view.question_index is not None
-        rows = self._recorder.record_turn(step.view, has_ended=True, has_question=has_question)
+        rows = self._recorder.record_turn(step.view, step.turn.stored_texts, has_ended=True, has_question=has_question)
         step.announce(remembered=[describe_row(row) for row in rows if row.state == "current"])
 
     def _follow_branch(self, step: TurnStep) -> TurnStep:
@@ -345,7 +345,7 @@ class ModelCall:
         return self.answer(reply, citations)
 
     async def afinish(self, reply: AIMessage) -> Answer:
-        return await asyncio.to_thread(self.finish, reply) if self.cache else self.finish(reply)
+        return await in_thread(self.finish, reply) if self.cache else self.finish(reply)
 
     def answer(self, reply: AIMessage, citations: list[str], **flags: bool) -> Answer:
         """Annotate a reply, and report on the call."""

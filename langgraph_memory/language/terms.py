@@ -130,11 +130,14 @@ def terms_of(words: list[str], pieces: Iterable[str]) -> list[int]:
     return terms
 
 
+_keyword_stems = lru_cache(maxsize=1 << 14)(_stems)
+
+
 def keywords(text: str) -> set[str]:
     """The distinctive content words of a text: stems, codes, and the pairs of characters in unspaced scripts."""
     words, pieces = split_words(fold(text))
     language = language_of(words)
-    stems = {root for word in words if word not in STOP_WORDS[language] for root in _stems(word, language)}
+    stems = {root for word in set(words) - STOP_WORDS[language] for root in _keyword_stems(word, language)}
     longer_pieces = {piece for piece in pieces if len(piece) > 1}
     lone_characters = set(pieces) - longer_pieces - set("".join(longer_pieces))
     return stems | longer_pieces | lone_characters

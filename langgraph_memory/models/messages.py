@@ -129,7 +129,10 @@ def text_of(content: str | list[Any] | None) -> str:
             if text and isinstance(text, str):
                 texts.append(text)
         content = "\n".join(texts)
-    return UNSTORABLE.sub("\ufffd", _INLINE_DATA.sub("[file]", content))
+    # A turn reads the same texts many times, and these tests are far quicker than the patterns.
+    if ";base64," in content:
+        content = _INLINE_DATA.sub("[file]", content)
+    return content if content.isascii() and "\0" not in content else UNSTORABLE.sub("\ufffd", content)
 
 
 def as_parts(content: str | list[Any]) -> list[dict[str, Any]]:

@@ -1,8 +1,9 @@
 """Shortens a paste or a tool result that is too large for the prompt, and says in it what was cut."""
 
+import threading
 from collections.abc import Sequence
-from functools import lru_cache
 
+from cachetools import LRUCache, cached
 from langchain_core.messages import BaseMessage
 
 from langgraph_memory.language.terms import count_tokens, keywords, split_passages
@@ -12,6 +13,8 @@ Span = tuple[int, int]
 
 _NOTE_TOKENS = 50
 """The room that is left for the note on what was cut."""
+_CACHED_CHOICES = 4096
+"""Each model call shortens the same texts again. A tool loop has a few dozen in its prompt, and many run at once."""
 
 
 def fair_share(sizes: Sequence[int], room: int) -> int:
@@ -35,7 +38,7 @@ def abridge(message: BaseMessage, question: str, tokens: int, memory_id: str | N
 
     notes = []
     if count_tokens(text) > room:
-        excerpt = _excerpt(text, question, room)
+        excerpt = _join_with_ellipses(text, _spans_to_keep(text, question, room))
         notes.append(f"Shortened from {len(text):,} characters to {len(excerpt):,}; “…” marks what was cut.")
         if memory_id:
             notes.append(f"The whole is stored as memory {memory_id}.")
@@ -48,8 +51,12 @@ def abridge(message: BaseMessage, question: str, tokens: int, memory_id: str | N
     return message.model_copy(update={"content": content})
 
 
-@lru_cache(maxsize=64)
-def _excerpt(text: str, question: str, tokens: int) -> str:
+def _key_without_text(text: str, question: str, tokens: int) -> tuple[int, ...]:
+    return hash(text), len(text), hash(question), tokens
+
+
+@cached(LRUCache(_CACHED_CHOICES), _key_without_text, threading.Lock())
+def _spans_to_keep(text: str, question: str, tokens: int) -> list[Span]:
     """The start and the end of `text`, and the passages that best match the question."""
     question_words = keywords(question)
 
@@ -64,7 +71,7 @@ def _excerpt(text: str, question: str, tokens: int) -> str:
         if tokens < 0:
             break
         kept.append((start, stop))
-    return _join_with_ellipses(text, [*sorted(kept), (len(text), len(text))])
+    return [*sorted(kept), (len(text), len(text))]
 
 
 def _join_with_ellipses(text: str, spans: Sequence[Span]) -> str:

@@ -215,6 +215,11 @@ class ThreadView:
         """The user's own memory with this id, if it holds now."""
         return self.ledger.current(self.space.id, id) if self.space else None
 
+    def stored_ids(self, messages: Iterable[BaseMessage]) -> set[str]:
+        """The record ids of those messages that are stored, and hold now."""
+        states = self.ledger.revision_states(self.space.id, map(self.record_id, messages)) if self.space else []
+        return {id_ for id_, _revision, state in states if state == "current"}
+
     def block(self, references: Any) -> Block:
         return self._blocks.render(self.reach, self.spaces, references)
 

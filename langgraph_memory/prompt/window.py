@@ -340,10 +340,13 @@ class _WindowFitter:
             self._save_cut(steps, start=steps[1] if has_gap else steps[0])
             plan = self._plan(steps)
 
+        rooms = self._rooms(steps, plan.shortened)
+        too_long = (step for step, room in zip(steps, rooms, strict=True) if sum(_material_tokens(step)) > room)
+        stored_ids = self._view.stored_ids(step.messages[index] for step in too_long for index in _material(step))
         question = ""
-        for step, room in zip(steps, self._rooms(steps, plan.shortened), strict=True):
+        for step, room in zip(steps, rooms, strict=True):
             text = text_of(step.messages[0].content) if step.from_user else question
-            self._shorten(step, room, "" if step.from_user else question)
+            self._shorten(step, room, "" if step.from_user else question, stored_ids)
             question = text
         return steps
 
@@ -382,7 +385,7 @@ class _WindowFitter:
         share = max(fair_share(rooms, int(available)), _MIN_SHORTENED)
         return [min(room, share) for room in rooms]
 
-    def _shorten(self, step: Step, room: int, question: str) -> None:
+    def _shorten(self, step: Step, room: int, question: str, stored_ids: set[str]) -> None:
         sizes = _material_tokens(step)
         if sum(sizes) <= room:
             return
@@ -390,17 +393,17 @@ class _WindowFitter:
         for index, size in zip(_material(step), sizes, strict=True):
             if size > share:
                 message = step.messages[index]
-                step.messages[index] = abridge(message, question, share, self._id_to_fetch(message))
+                step.messages[index] = abridge(message, question, share, self._id_to_fetch(message, stored_ids))
                 step.abridged.append(step.messages[index])
                 step.tokens += tokens_in(step.messages[index]) - size
 
-    def _id_to_fetch(self, message: BaseMessage) -> str | None:
+    def _id_to_fetch(self, message: BaseMessage, stored_ids: set[str]) -> str | None:
         """The id of a message that is shortened, if it is stored and the model has the tool to fetch it."""
         if is_ours(message):
             return None
         memory_id = self._view.record_id(message)
         can_fetch = self._recipient.has_tool(_FETCH_TOOL)
-        if self._view.current(memory_id):
+        if memory_id in stored_ids:
             return memory_id if can_fetch else None
         self._evicts = True
         self._awaits_ids = can_fetch

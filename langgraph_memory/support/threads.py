@@ -8,6 +8,7 @@ from threading import Thread
 from typing import Any, TypeVar, cast
 
 from langgraph_memory.support.forks import ForkAware, watch
+from langgraph_memory.support.turnstile import turnstile
 
 T = TypeVar("T")
 
@@ -38,7 +39,8 @@ def within(seconds: float, call: Callable[[], T]) -> T:
     task = _Task(call)
     _pool.submit(task)
     try:
-        task.finished.get(timeout=seconds)
+        with turnstile.stepping_out():
+            task.finished.get(timeout=seconds)
     except Empty:
         raise TimeoutError(f"No answer within {seconds:g} seconds.") from None
     if task.error is not None:
