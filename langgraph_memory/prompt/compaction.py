@@ -22,6 +22,8 @@ class Size(NamedTuple):
     """The tokens, among `tokens`, of the memories that stand before a user's message."""
     begins_turn: bool
     has_results: bool
+    was_shortened: bool
+    """Whether the compaction that made the last cut has shortened the step."""
 
 
 class Limits(NamedTuple):
@@ -77,6 +79,8 @@ class _Replay:
     def append(self, index: int) -> None:
         self.kept.append(index)
         self._total += self._tokens[index]
+        if self._sizes[index].was_shortened:
+            self._shorten(index)
         if self._sizes[index].begins_turn:
             self._previous_question, self._question = self._question, index
 

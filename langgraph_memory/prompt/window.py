@@ -230,6 +230,7 @@ class _WindowFitter:
         if outcome and view.question:
             self._state = self._state._replace(notices={**view.state.notices, str(view.question.id): outcome})
         self._summary = NO_BLOCK
+        self._shortened_ids: Sequence[str] = ()
         self._evicts = False
         self._awaits_ids = False
 
@@ -238,6 +239,8 @@ class _WindowFitter:
         if start is not None and start >= self._first_index:
             compacted = True
             self._summary = self._view.block(self._state.summary)
+            if self._view.index_of(self._state.compacted_at_id) is not None:  # The thread has not gone back since.
+                self._shortened_ids = self._state.shortened_ids
         else:
             compacted, start = False, self._first_index
         steps = self._steps_from(start, after_unseen=compacted)
@@ -336,6 +339,7 @@ class _WindowFitter:
         # The next call sees only what stays. Planning again on that makes it shorten the same steps as this one.
         while len(plan.kept) < len(steps):
             has_gap = len(plan.kept) < len(steps) - plan.kept[0]
+            self._shortened_ids = [id_ for index in sorted(plan.shortened) if (id_ := steps[index].id)]
             steps = [steps[index] for index in plan.kept]
             self._save_cut(steps, start=steps[1] if has_gap else steps[0])
             plan = self._plan(steps)
@@ -359,7 +363,8 @@ class _WindowFitter:
             is_reply = not step.result_blocks and role_of(step.messages[0]) == "assistant"
             shortened = tokens if is_reply else step.tokens - max(0, material - self._shortened_size)
             begins_turn = step.from_user and not is_past_question
-            sizes.append(Size(tokens, shortened, step.block.tokens, begins_turn, bool(step.result_blocks)))
+            has_results, was_shortened = bool(step.result_blocks), step.id in self._shortened_ids
+            sizes.append(Size(tokens, shortened, step.block.tokens, begins_turn, has_results, was_shortened))
             is_past_question = is_past_question or step.messages[0] is self._view.question
         return plan_compaction(sizes, self._limits())
 
@@ -370,7 +375,14 @@ class _WindowFitter:
         days = {}
         if self._state.days:  # The first message of a day may be leaving, so each one that stays is noted.
             days = {message_key(step.messages[0]): step.day for step in kept if step.day is not None}
-        self._state = self._state._replace(window_start_id=start.id, plans=plans, notices=notices, days=days)
+        self._state = self._state._replace(
+            window_start_id=start.id,
+            compacted_at_id=kept[-1].id,
+            shortened_ids=self._shortened_ids,
+            plans=plans,
+            notices=notices,
+            days=days,
+        )
 
     def _rooms(self, steps: Sequence[Step], shortened: set[int]) -> list[int]:
         """The tokens that each step's material may take. Only the model's window limits the newest question."""

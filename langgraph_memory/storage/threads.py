@@ -23,6 +23,8 @@ _STORED_KEYS = {
     "erased_at": "afresh",
     "first_message_id": "floor",
     "window_start_id": "start",
+    "compacted_at_id": "compacted_at",
+    "shortened_ids": "shortened",
     "summary": "summary",
     "plans": "plans",
     "notices": "notices",
@@ -59,6 +61,10 @@ class ThreadState(NamedTuple):
     """The first message after that erasure."""
     window_start_id: str | None = None
     """The first message that the last compaction kept."""
+    compacted_at_id: str | None = None
+    """The message that began the newest step at that time."""
+    shortened_ids: Sequence[str] = ()
+    """The messages that begin the steps which that compaction kept in short."""
     summary: Any = None
     """References to the summary that stands in for the messages before the window."""
     plans: Mapping[str, int] = {}
