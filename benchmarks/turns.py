@@ -42,7 +42,7 @@ RANDOM = random.Random(0)
 WORDS = ["".join(RANDOM.choices("abcdefghijklmnopqrstuvwxyz", k=RANDOM.randint(3, 8))) for _ in range(3000)]
 MEMORIES = 1000
 SAMPLE = 20
-TOOL_STEPS = (12, 25, 50, 100, 200)
+TOOL_STEPS = (25, 50, 100, 200)
 SENTENCES_PER_RESULT = 92
 CROWD = 100
 EMBEDDER_SECONDS = 0.5
@@ -152,7 +152,7 @@ async def long_thread(folder: Path) -> None:
 
 
 async def tool_loop(folder: Path) -> None:
-    """CPU seconds until the turn returns. No two results are alike."""
+    """No two results are alike. The CPU time is the calling thread's, and so leaves out the background work."""
     pages: list[str] = []
 
     @tool
@@ -165,23 +165,23 @@ async def tool_loop(folder: Path) -> None:
         call = {"name": "read_page", "args": {}, "id": str(len(pages))}
         return AIMessage("", tool_calls=[call]) if pages else AIMessage(sentence())
 
-    def seconds(graph: Any, steps: int) -> float:
+    def seconds(steps: int, *, as_agent: bool) -> list[float]:
+        memory = filled(folder / uuid.uuid4().hex, model=model)
+        agent = agent_with(memory, model, [read_page], state_schema=MemoryState)
+        graph = agent if as_agent else memory.graph([read_page])
+        graph.invoke(*question("warm-up"))
         pages.extend(". ".join(sentence() for _ in range(SENTENCES_PER_RESULT)) for _ in range(steps))
-        given, config = question(uuid.uuid4().hex)
-        started = time.process_time()
+        given, config = question("loop")
+        started, used = time.perf_counter(), time.thread_time()
         graph.invoke(given, config | {"recursion_limit": 10 * steps})
-        return time.process_time() - started
+        times = [time.perf_counter() - started, time.thread_time() - used]
+        memory.close(timeout=0)
+        return times
 
     model = ScriptedChatModel(replies=reply)
-    with filled(folder, model=model) as memory:
-        graphs = memory.graph([read_page]), agent_with(memory, model, [read_page], state_schema=MemoryState)
-        rows = []
-        for steps in (each for each in TOOL_STEPS if each <= options.steps):
-            rows.append([steps])
-            for graph in graphs:
-                rows[-1].append(seconds(graph, steps))
-                memory.flush()
-    print_table(["steps", "nodes, CPU s", "middleware, CPU s"], rows)
+    lengths = [steps for steps in TOOL_STEPS if steps <= options.steps]
+    rows = [[steps, *seconds(steps, as_agent=False), *seconds(steps, as_agent=True)] for steps in lengths]
+    print_table(["steps", "nodes, s", "CPU s", "middleware, s", "CPU s"], rows)
 
 
 class HostedEmbeddings(HashEmbeddings):

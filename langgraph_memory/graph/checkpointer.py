@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import pickle
 import random
-import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, Protocol, cast
 
-from cachetools import LRUCache
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     BaseCheckpointSaver,
@@ -18,18 +15,14 @@ from langgraph.checkpoint.base import (
     CheckpointMetadata,
     CheckpointTuple,
     DeltaChannelHistory,
-    PendingWrite,
 )
 
 from langgraph_memory.errors import UsageError
 from langgraph_memory.graph.anonymous import AnonymousRuns
+from langgraph_memory.graph.delta_histories import HistoryCache
 from langgraph_memory.storage.checkpoints import CheckpointDatabase
-from langgraph_memory.support.private_apis import GraphRun, starting_run
+from langgraph_memory.support.private_apis import GraphRun, let_server_read_histories, starting_run
 from langgraph_memory.support.twins import in_thread
-
-_CACHED_HISTORIES = 64
-_MAX_HISTORY_BYTES = 4_000_000
-_MAX_STEPS_TO_CACHED_HISTORY = 50
 
 
 class Guard(Protocol):
@@ -56,8 +49,9 @@ class Checkpointer(BaseCheckpointSaver[str]):
         self._database = database
         self._guard = guard
         self._anonymous_runs = AnonymousRuns(database)
-        self._histories = _HistoryCache()
+        self._histories = HistoryCache()
         database.add_deletion_listener(self._histories.clear)
+        let_server_read_histories()
 
     def __repr__(self) -> str:
         return f"Checkpointer({self._database.location})"
@@ -115,8 +109,13 @@ class Checkpointer(BaseCheckpointSaver[str]):
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
+        return self._history(config, channels, starting_run())
+
+    def _history(
+        self, config: RunnableConfig, channels: Sequence[str], starting: GraphRun | None
+    ) -> Mapping[str, DeltaChannelHistory]:
         with self._saver(config) as saver:
-            return self._histories.read(saver, _with_text_id(config), channels)
+            return self._histories.read(saver, _with_text_id(config), channels, for_run=starting is not None)
 
     def put(
         self,
@@ -193,7 +192,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return await in_thread(self.get_delta_channel_history, config=config, channels=channels)
+        return await in_thread(self._history, config, channels, starting_run())
 
     async def aput(
         self,
@@ -235,102 +234,3 @@ def _text_ids(given: Iterable[object]) -> list[str]:
     if isinstance(given, str):
         raise UsageError(f"Pass a list of ids, as in [{given!r}]. A string would be read letter by letter.")
     return [str(item) for item in given]
-
-
-class _CachedHistory(NamedTuple):
-    """The history of some delta channels at one checkpoint. It is pickled, so that each run gets its own copy."""
-
-    checkpoint_id: str
-    base: bytes
-    """The history as the saver last read it in full."""
-    additions: tuple[bytes, ...] = ()
-    """The lists of writes that were added to it since, oldest first."""
-
-    @property
-    def size(self) -> int:
-        return len(self.base) + sum(map(len, self.additions))
-
-    def load(self, new_writes: list[PendingWrite]) -> Mapping[str, DeltaChannelHistory]:
-        """Unpickle the history, and add `new_writes` at its end."""
-        history: dict[str, DeltaChannelHistory] = pickle.loads(self.base)
-        for writes in (*map(pickle.loads, self.additions), new_writes):
-            for write in writes:
-                _, channel, _ = write
-                history[channel]["writes"].append(write)
-        return history
-
-    def extended(self, checkpoint_id: str, new_writes: list[PendingWrite]) -> _CachedHistory:
-        additions = (*self.additions, pickle.dumps(new_writes)) if new_writes else self.additions
-        return _CachedHistory(checkpoint_id, self.base, additions)
-
-
-class _HistoryCache:
-    """Keeps the delta channels' history of recent threads, so that a turn reads only what the last turn added.
-
-    The history at a given checkpoint never changes, so an entry cannot become stale.
-    """
-
-    def __init__(self) -> None:
-        self._entries: LRUCache[tuple[str, ...], _CachedHistory] = LRUCache(_CACHED_HISTORIES)
-        # The lock is only taken while a saver is lent. A fork waits for that, so no child inherits it locked.
-        self._lock = threading.Lock()
-
-    def clear(self) -> None:
-        self._entries = LRUCache(_CACHED_HISTORIES)
-
-    def read(
-        self, saver: BaseCheckpointSaver[str], config: RunnableConfig, channels: Sequence[str]
-    ) -> Mapping[str, DeltaChannelHistory]:
-        """Return the same as `saver.get_delta_channel_history`, and cache it for the thread's next turn."""
-        configurable = config["configurable"]
-        checkpoint_id = configurable.get("checkpoint_id")
-        if not checkpoint_id:
-            return saver.get_delta_channel_history(config=config, channels=channels)
-
-        key = (configurable["thread_id"], configurable.get("checkpoint_ns", ""), *channels)
-        with self._lock:
-            cached = self._entries.pop(key, None)
-        new_writes = _writes_since(saver, config, cached.checkpoint_id, channels) if cached else None
-        if cached is None or new_writes is None:
-            history = saver.get_delta_channel_history(config=config, channels=channels)
-        else:
-            history = cached.load(new_writes)
-
-        try:
-            if cached is None or new_writes is None:
-                entry = _CachedHistory(checkpoint_id, pickle.dumps(history))
-            else:
-                entry = cached.extended(checkpoint_id, new_writes)
-        except (pickle.PicklingError, AttributeError, TypeError):
-            return history  # A history that cannot be pickled is read in full each time.
-        if entry.size <= _MAX_HISTORY_BYTES:
-            with self._lock:
-                self._entries[key] = entry
-        return history
-
-
-def _writes_since(
-    saver: BaseCheckpointSaver[str], config: RunnableConfig, ancestor_id: str, channels: Sequence[str]
-) -> list[PendingWrite] | None:
-    """Return the writes to `channels` that lead from an ancestor to a checkpoint, oldest first.
-
-    Returns `None` if it is not a near ancestor, or if the saver should read the whole history for another reason.
-    """
-    writes: list[PendingWrite] = []
-    saved = saver.get_tuple(config)
-    for _ in range(_MAX_STEPS_TO_CACHED_HISTORY):
-        # Checkpoint ids sort by time, so a smaller id means that the walk is on another branch.
-        if saved is None or saved.checkpoint["id"] < ancestor_id:
-            return None
-        if saved.checkpoint["id"] == ancestor_id:
-            return writes
-        saved = saver.get_tuple(saved.parent_config) if saved.parent_config else None
-        if saved is None:
-            return None
-        if saved.checkpoint["channel_values"].keys() & channels:
-            return None  # This is a snapshot, after which the whole history is short.
-        step = [(task, channel, value) for task, channel, value in saved.pending_writes or () if channel in channels]
-        if len({task for task, _, _ in step}) > 1:
-            return None  # Only the saver knows the order of the writes of parallel tasks.
-        writes = step + writes
-    return None

@@ -10,9 +10,28 @@ from typing_extensions import NotRequired, TypedDict
 from langgraph_memory.support.private_apis import messages_delta_reducer
 
 _UPDATES_PER_SNAPSHOT = 300
-"""A turn updates `messages` three times, so the whole conversation is saved every 100 turns."""
+"""A turn updates `messages` three times, so the whole conversation is saved every 100 turns at first."""
+_MESSAGES_PER_UPDATE = 2
+"""Later it is saved after one update for every two messages that it holds, which is when it has grown by half."""
+
+
+class _MessagesChannel(DeltaChannel[Any]):
+    """Saves a longer conversation more rarely, so that all its snapshots together grow in step with it."""
+
+    __slots__ = ("_least_updates",)
+
+    @property
+    def snapshot_frequency(self) -> int:
+        length = len(self.get()) if self.is_available() else 0
+        return max(self._least_updates, length // _MESSAGES_PER_UPDATE)
+
+    @snapshot_frequency.setter
+    def snapshot_frequency(self, updates: int) -> None:
+        self._least_updates = updates
+
+
 _Messages = Annotated[
-    list[AnyMessage], DeltaChannel(messages_delta_reducer(), snapshot_frequency=_UPDATES_PER_SNAPSHOT)
+    list[AnyMessage], _MessagesChannel(messages_delta_reducer(), snapshot_frequency=_UPDATES_PER_SNAPSHOT)
 ]
 # Agents that run side by side each write `recalled` and `report`, and the last one's stay.
 Recalled = Annotated[list[dict[str, Any]], UntrackedValue(list, guard=False)]

@@ -149,6 +149,24 @@ def server_loop() -> asyncio.AbstractEventLoop | None:
     return loop if loop and loop.is_running() else None
 
 
+def let_server_read_histories() -> None:
+    """Have a LangGraph server in this process ask a custom checkpointer for a delta channel's history.
+
+    The server wraps the checkpointer in an adapter that does not pass that call on. It inherits the default, which
+    loads every checkpoint since the last snapshot, one by one, twice in each turn.
+    """
+    if "langgraph_api.server" not in sys.modules:
+        return
+    module = import_module("langgraph_api._checkpointer._adapter")
+    adapter = _attribute("langgraph-api", module, "_CustomCheckpointerAdapter")
+
+    async def pass_on(self: object, **arguments: Any) -> Any:
+        return await _attribute("langgraph-api", self, "_inner").aget_delta_channel_history(**arguments)
+
+    if "aget_delta_channel_history" not in vars(adapter):
+        adapter.aget_delta_channel_history = pass_on
+
+
 def user_of_server_request() -> Any:
     """Who sent the request that a LangGraph server is handling. `None` outside a server or without authentication."""
     if "langgraph_api.utils" not in sys.modules and "langgraph_api.server" not in sys.modules:
