@@ -230,6 +230,7 @@ class _WindowFitter:
         if outcome and view.question:
             self._state = self._state._replace(notices={**view.state.notices, str(view.question.id): outcome})
         self._summary = NO_BLOCK
+        self._shortened_ids: Sequence[str] = ()
         self._evicts = False
         self._awaits_ids = False
 
@@ -238,6 +239,8 @@ class _WindowFitter:
         if start is not None and start >= self._first_index:
             compacted = True
             self._summary = self._view.block(self._state.summary)
+            if self._view.index_of(self._state.compacted_at_id) is not None:  # The thread has not gone back since.
+                self._shortened_ids = self._state.shortened_ids
         else:
             compacted, start = False, self._first_index
         steps = self._steps_from(start, after_unseen=compacted)
@@ -336,14 +339,18 @@ class _WindowFitter:
         # The next call sees only what stays. Planning again on that makes it shorten the same steps as this one.
         while len(plan.kept) < len(steps):
             has_gap = len(plan.kept) < len(steps) - plan.kept[0]
+            self._shortened_ids = [id_ for index in sorted(plan.shortened) if (id_ := steps[index].id)]
             steps = [steps[index] for index in plan.kept]
             self._save_cut(steps, start=steps[1] if has_gap else steps[0])
             plan = self._plan(steps)
 
+        rooms = self._rooms(steps, plan.shortened)
+        too_long = (step for step, room in zip(steps, rooms, strict=True) if sum(_material_tokens(step)) > room)
+        stored_ids = self._view.stored_ids(step.messages[index] for step in too_long for index in _material(step))
         question = ""
-        for step, room in zip(steps, self._rooms(steps, plan.shortened), strict=True):
+        for step, room in zip(steps, rooms, strict=True):
             text = text_of(step.messages[0].content) if step.from_user else question
-            self._shorten(step, room, "" if step.from_user else question)
+            self._shorten(step, room, "" if step.from_user else question, stored_ids)
             question = text
         return steps
 
@@ -356,7 +363,8 @@ class _WindowFitter:
             is_reply = not step.result_blocks and role_of(step.messages[0]) == "assistant"
             shortened = tokens if is_reply else step.tokens - max(0, material - self._shortened_size)
             begins_turn = step.from_user and not is_past_question
-            sizes.append(Size(tokens, shortened, step.block.tokens, begins_turn, bool(step.result_blocks)))
+            has_results, was_shortened = bool(step.result_blocks), step.id in self._shortened_ids
+            sizes.append(Size(tokens, shortened, step.block.tokens, begins_turn, has_results, was_shortened))
             is_past_question = is_past_question or step.messages[0] is self._view.question
         return plan_compaction(sizes, self._limits())
 
@@ -367,7 +375,14 @@ class _WindowFitter:
         days = {}
         if self._state.days:  # The first message of a day may be leaving, so each one that stays is noted.
             days = {message_key(step.messages[0]): step.day for step in kept if step.day is not None}
-        self._state = self._state._replace(window_start_id=start.id, plans=plans, notices=notices, days=days)
+        self._state = self._state._replace(
+            window_start_id=start.id,
+            compacted_at_id=kept[-1].id,
+            shortened_ids=self._shortened_ids,
+            plans=plans,
+            notices=notices,
+            days=days,
+        )
 
     def _rooms(self, steps: Sequence[Step], shortened: set[int]) -> list[int]:
         """The tokens that each step's material may take. Only the model's window limits the newest question."""
@@ -382,7 +397,7 @@ class _WindowFitter:
         share = max(fair_share(rooms, int(available)), _MIN_SHORTENED)
         return [min(room, share) for room in rooms]
 
-    def _shorten(self, step: Step, room: int, question: str) -> None:
+    def _shorten(self, step: Step, room: int, question: str, stored_ids: set[str]) -> None:
         sizes = _material_tokens(step)
         if sum(sizes) <= room:
             return
@@ -390,17 +405,17 @@ class _WindowFitter:
         for index, size in zip(_material(step), sizes, strict=True):
             if size > share:
                 message = step.messages[index]
-                step.messages[index] = abridge(message, question, share, self._id_to_fetch(message))
+                step.messages[index] = abridge(message, question, share, self._id_to_fetch(message, stored_ids))
                 step.abridged.append(step.messages[index])
                 step.tokens += tokens_in(step.messages[index]) - size
 
-    def _id_to_fetch(self, message: BaseMessage) -> str | None:
+    def _id_to_fetch(self, message: BaseMessage, stored_ids: set[str]) -> str | None:
         """The id of a message that is shortened, if it is stored and the model has the tool to fetch it."""
         if is_ours(message):
             return None
         memory_id = self._view.record_id(message)
         can_fetch = self._recipient.has_tool(_FETCH_TOOL)
-        if self._view.current(memory_id):
+        if memory_id in stored_ids:
             return memory_id if can_fetch else None
         self._evicts = True
         self._awaits_ids = can_fetch
