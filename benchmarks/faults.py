@@ -197,31 +197,10 @@ def run(folder, kills, seed, **servers):
     return sum(calls.values())
 
 
-def time_erasure(folder, users):
-    with Memory(folder, embeddings=HashEmbeddings(384), consolidate=False) as memory:
-        for user in range(users):
-            said = as_messages(f"said{user}w{number} and a few more words of chat" for number in range(100))
-            memory.for_user(user).add_messages(said, thread_id=f"t{user}")
-        memory.flush()
-        for name, step in (("erase()", memory.for_user(0).erase), ("flush()", memory.flush)):
-            began = time.monotonic()
-            used = time.process_time()
-            step()
-            print(f"{name}: {time.monotonic() - began:.2f} s, {time.process_time() - used:.2f} s of CPU")
-        check_user(memory, "0", {Call("erase", "0", ()): True})
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument(
-        "--erase-among", type=int, metavar="USERS", help="instead, time erasing one user of 100 messages"
-    )
     options = parser.parse_args()
-    if options.erase_among:
-        with tempfile.TemporaryDirectory() as folder:
-            time_erasure(Path(folder), options.erase_among)
-        return
     returned = 0
     for done in range(0, options.kills, KILLS_PER_STORE):
         kills = min(KILLS_PER_STORE, options.kills - done)

@@ -108,6 +108,7 @@ def spawn(stack, target, *arguments):
 
 
 def load(options, postgres, chroma, say):
+    """Store every user's messages, and wait until all are in Chroma."""
     with ExitStack() as stack, open_memory(options, background=False) as memory:
         acknowledged = PROCESSES.Value("i", 0)
         workers = [spawn(stack, work, options) for _ in range(WORKERS)]
@@ -118,22 +119,28 @@ def load(options, postgres, chroma, say):
             5: ("Chroma", chroma.stop, chroma.start),
             7: ("Postgres", lambda: postgres.stop("immediate"), postgres.start),
         }
+        while not acknowledged.value and not any(app.exitcode for app in apps):
+            time.sleep(0.05)
+        began = time.monotonic()  # The time that the processes need to start is left out.
         for tenth in range(1, 11):
             while acknowledged.value < options.users * tenth // 10:
                 if any(app.exitcode for app in apps):
                     raise SystemExit("An app process failed.")
                 time.sleep(0.05)
             say(f"{acknowledged.value * options.each:,} memories acknowledged")
-            if tenth in crashes:
+            if tenth in crashes and options.crashes:
                 name, stop, start = crashes[tenth]
                 stop()
                 time.sleep(2)
                 start()
                 say(f"{name} was killed and started again")
+        until_acknowledged = time.monotonic() - began
         while (status := memory.status()).pending or status.failed:
             say(f"waiting for the workers: {status.pending}, {len(status.failed)} to be tried again")
-            time.sleep(max(2, options.users / 150))
-        say("all indexed")
+            time.sleep(max(2, until_acknowledged / 50))
+        until_indexed = time.monotonic() - began
+        ratio = until_indexed / until_acknowledged
+        say(f"acknowledged in {until_acknowledged:.0f} s, and in Chroma in {until_indexed:.0f} s: {ratio:.2f} times")
 
 
 def measure(options, say):
@@ -158,6 +165,7 @@ def main():
     parser.add_argument("--each", type=int, default=100, help="memories a user")
     parser.add_argument("--dimensions", type=int, default=128)
     parser.add_argument("--queries", type=int, default=500, help="recalls an app process")
+    parser.add_argument("--no-crashes", dest="crashes", action="store_false", help="let every part run undisturbed")
     parser.add_argument("--keep", type=Path, help="a folder for the servers' data; if it exists, it is only measured")
     options = parser.parse_args()
     began = time.monotonic()

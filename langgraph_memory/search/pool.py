@@ -146,7 +146,7 @@ class Pool:
     def updated(self, data: Slice) -> Pool:
         """A new pool that has this one's unchanged rows, followed by the rows of `data`."""
         added = Pool.of(data)
-        keep_row = ~np.isin(self.table["pk"], [row.pk for row in data.rows])
+        keep_row = ~np.isin(self.table["pk"], [*data.removed, *(row.pk for row in data.rows)])
         keep_passage = keep_row[self.passages["row"]]
         kept = int(keep_passage.sum())
 
@@ -398,7 +398,7 @@ def _insert_records(records: NDArray[np.void], positions: Indices, added: NDArra
 BASELINE_SAMPLE = 192
 """A baseline is measured on at most this many passages."""
 _STALE_AFTER_CHANGE = 0.1
-"""A baseline is measured again when its space has grown or shrunk by more than this share."""
+"""A baseline is measured again when its space has grown, shrunk or been replaced by more than this share."""
 _PRIOR_VECTORS = 4
 """A few memories say little about the mean, so it is pulled towards the embedder's own as if by this many vectors."""
 _LEAST_FOR_SPREAD = 36
@@ -452,9 +452,9 @@ class ScoreBaseline(NamedTuple):
             spread=_spread(vectors - mean),
         )
 
-    def describes(self, space_size: int) -> bool:
-        """Whether this still describes the space, now that it has `space_size` passages."""
-        return abs(space_size - self.embedded) <= _STALE_AFTER_CHANGE * self.embedded
+    def describes(self, space_size: int, removed: int) -> bool:
+        """Whether this still describes the space, now that it has `space_size` passages and has lost some rows."""
+        return max(abs(space_size - self.embedded), removed) <= _STALE_AFTER_CHANGE * self.embedded
 
     def similarities(self, pool: Pool, vector: Vectors) -> Floats:
         """Each passage's similarity to a vector, in standard deviations. It is 0 where a passage has no vector."""

@@ -23,21 +23,22 @@ _SPACES_TRACKED = 512
 class _WorkingSet(NamedTuple):
     """A whole space as it was at one version."""
 
-    version: int
+    space: Space
     pool: Pool
 
 
 class _MeasuredBaseline(NamedTuple):
-    """A baseline, with the version of the space and the usual vector from which it was measured."""
+    """A baseline, with the space as it then was and the usual vector from which it was measured."""
 
-    version: int
+    space: Space
     usual: Vectors
     baseline: ScoreBaseline
 
     def holds_for(self, space: Space, usual: Vectors) -> bool:
-        if self.version < space.reset or self.usual is not usual:
+        if self.space.version < space.reset or self.usual is not usual:
             return False
-        return self.version >= space.version or self.baseline.describes(space.size)
+        removed = space.removed - self.space.removed
+        return self.space.version >= space.version or self.baseline.describes(space.size, removed)
 
 
 class WorkingSets(forks.ForkAware):
@@ -73,7 +74,7 @@ class WorkingSets(forks.ForkAware):
         """The whole space as it is now, or `None` if this search should use the indexes."""
         with self._lock:
             held = self._held.get(space.id)
-            if held and held.version >= space.version:
+            if held and held.space.version >= space.version:
                 return held.pool
             searched_before = held is not None or space.id in self._passage_bytes
             passage_bytes = self._passage_bytes.setdefault(space.id, _ASSUMED_PASSAGE_BYTES)
@@ -84,22 +85,21 @@ class WorkingSets(forks.ForkAware):
         if not worth_loading:
             return None
 
-        # The changes since a version do not list deleted rows, so a copy from before a deletion cannot catch up.
-        if held and held.version >= space.reset:
-            pool = held.pool.updated(self._ledger.changes_since(space, held.version))
+        if held and (changes := self._ledger.changes_between(held.space, space)) is not None:
+            pool = held.pool.updated(changes)
         else:
-            pool = Pool.of(self._ledger.changes_since(space, 0))
+            pool = Pool.of(self._ledger.contents(space))
         self._keep(space, pool)
         return pool
 
     def _keep(self, space: Space, pool: Pool) -> None:
         with self._lock:
             held = self._held.get(space.id)
-            if held and held.version > space.version:  # Another thread has loaded a newer version meanwhile.
+            if held and held.space.version > space.version:  # Another thread has loaded a newer version meanwhile.
                 return
             self._held.pop(space.id, None)
             if pool.nbytes <= self._byte_limit:
-                self._held[space.id] = _WorkingSet(space.version, pool)
+                self._held[space.id] = _WorkingSet(space, pool)
             else:  # With the true size on record, the next search will not load the space in vain.
                 self._passage_bytes[space.id] = pool.nbytes // max(1, space.size) + 1
 
@@ -112,7 +112,7 @@ class WorkingSets(forks.ForkAware):
             return measured.baseline
         baseline = ScoreBaseline.measure(source.sample(), space.size, usual)
         with self._lock:
-            self._baselines[space.id] = _MeasuredBaseline(space.version, usual, baseline)
+            self._baselines[space.id] = _MeasuredBaseline(space, usual, baseline)
         return baseline
 
     def drop(self, space_id: int) -> None:

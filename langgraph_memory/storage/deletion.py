@@ -17,6 +17,7 @@ from langgraph_memory.storage.schema import (
     postings,
     readers,
     records,
+    removals,
     spaces,
     threads,
 )
@@ -88,8 +89,9 @@ class RowSelection:
         if transaction.rows(in_space, order=(), limit=1):
             _move_to_new_space(transaction, space, unfinished_jobs)
         execute(delete(jobs).where(unfinished_jobs))
-        for column in (postings.c.space_id, answers.c.space_id, readers.c.space_id, readers.c.reader_id):
-            execute(delete(column.table).where(column == space.id))
+        for table in (postings, answers, removals, readers):
+            execute(delete(table).where(table.c.space_id == space.id))
+        execute(delete(readers).where(readers.c.reader_id == space.id))
         transaction.enqueue("index", space.id, at_once=True)  # The index job of an ended space clears it from Chroma.
         return count
 

@@ -32,7 +32,7 @@ from langgraph_memory.storage.database import Database
 from langgraph_memory.storage.jobs import BACKLOG, JobKind, JobQueue
 from langgraph_memory.storage.migrations import migrate
 from langgraph_memory.storage.rows import INDEXED, UNEMBEDDED, UNINDEXED, Draft, Part, Row, Slice, Space, State
-from langgraph_memory.storage.schema import audit, meta, passages, readers, records, spaces
+from langgraph_memory.storage.schema import audit, meta, passages, readers, records, removals, spaces
 from langgraph_memory.support import clock
 
 T = TypeVar("T")
@@ -42,6 +42,8 @@ _PAGE_GROWTH = 4
 _LARGEST_PAGE = 4000
 _IDS_PER_REMOVAL_JOB = 100
 """A job that removes vectors from Chroma lists their ids in its key, which must stay short enough to be indexed."""
+_REMOVALS_KEPT = 1000
+"""The ledger lists this many of a space's last deleted rows. A copy that has missed more is read again in full."""
 
 # Statements that run often are built once, because building one takes longer than running it.
 _IN_SPACE = records.c.space_id == bindparam("space")
@@ -81,16 +83,24 @@ _CHANGED_PARTS = (
     .join(records, records.c.pk == passages.c.record_pk)
     .where(_CHANGED)
 )
+_REMOVED_FROM_SPACE = removals.c.space_id == bindparam("space")
+_REMOVALS_AFTER = (
+    select(removals.c.number, removals.c.record_pk)
+    .where(_REMOVED_FROM_SPACE, removals.c.number > bindparam("after"))
+    .order_by(removals.c.number)
+)
+_DROP_OLD_REMOVALS = delete(removals).where(_REMOVED_FROM_SPACE, removals.c.number <= bindparam("up_to"))
 
 _RAISE_VERSION = update(spaces).values(version=spaces.c.version + 1).returning(spaces)
 _RAISE_VERSION_BY_ID = _RAISE_VERSION.where(spaces.c.id == bindparam("space"))
 _RAISE_VERSION_BY_PATH = _RAISE_VERSION.where(spaces.c.path == bindparam("at"))
 _UPDATE_SPACE = update(spaces).where(spaces.c.id == bindparam("space"))
 _NEW_SPACE = {"version": 1, "reset": 0, "retracted": 0, "size": 0, "sealed": 0, "unsealed": 0, "dedicated": False}
-_SPACE_VALUES = ("reset", "retracted", "size", "sealed", "unsealed", "dedicated", "timezone")
+_SPACE_VALUES = ("reset", "retracted", "size", "sealed", "unsealed", "dedicated", "timezone", "removed")
 
 _INSERT_RECORDS = insert(records)
 _INSERT_PASSAGES = insert(passages)
+_INSERT_REMOVALS = insert(removals)
 _INSERT_AUDIT_ENTRY = insert(audit)
 _UPDATE_RECORDS = update(records).where(records.c.pk.in_(bindparam("pks", expanding=True)))
 _LAST_INSERTED_PKS = (
@@ -139,6 +149,12 @@ def dated_between(since: clock.Bound | None, until: clock.Bound | None) -> list[
     if until:
         conditions.append(records.c.valid_from <= bound_for_row(until))
     return conditions
+
+
+def _changed_after(connection: Connection, space_id: int, version: int) -> Slice:
+    params = {"space": space_id, "since": version}
+    rows = connection.execute(_CHANGED_ROWS, params).all()
+    return Slice(list(map(Row._make, rows)), connection.execute(_CHANGED_PARTS, params).all())
 
 
 class Reader(ABC):
@@ -251,13 +267,26 @@ class Ledger(Reader):
         if transaction.queued:
             self.jobs.announce(transaction.queued)
 
-    def changes_since(self, space: Space, version: int) -> Slice:
-        """Return the rows of a space that changed after a version, with all their passages."""
-        params = {"space": space.id, "since": version}
+    def contents(self, space: Space) -> Slice:
+        """Return all the rows of a space, with all their passages."""
         with self.db.read() as connection:
-            rows = connection.execute(_CHANGED_ROWS, params).all()
-            parts = connection.execute(_CHANGED_PARTS, params).all()
-        return Slice(list(map(Row._make, rows)), parts)
+            return _changed_after(connection, space.id, 0)
+
+    def changes_between(self, earlier: Space, later: Space) -> Slice | None:
+        """Return what was written to a space or deleted from it, or `None` if the ledger no longer knows it all.
+
+        The result may also hold changes that came after `later`.
+        """
+        if earlier.version < later.reset:
+            return None
+        with self.db.read() as connection:
+            removed: Sequence[Any] = ()
+            if later.removed > earlier.removed:
+                removed = connection.execute(_REMOVALS_AFTER, {"space": later.id, "after": earlier.removed}).all()
+                if not removed or removed[0].number != earlier.removed + 1:
+                    return None
+            changed = _changed_after(connection, later.id, earlier.version)
+        return changed._replace(removed=[removal.record_pk for removal in removed])
 
     def scan(
         self, *where: Condition, by: ColumnElement[int] = records.c.pk, offset: int = 0, page: int = 1000
@@ -397,8 +426,16 @@ class Transaction(Reader):
         self.drop_passages(space_id, pks)
         for batch in batches(pks):
             self.connection.execute(delete(records).where(records.c.pk.in_(batch)))
-        self.set_space(space_id, reset=self._opened[space_id].version)
+        self._list_removals(self._opened[space_id], pks)
         self.retract(space_id)
+
+    def _list_removals(self, space: Space, pks: Collection[int]) -> None:
+        numbered = enumerate(pks, space.removed + 1)
+        entries = [{"space_id": space.id, "number": number, "record_pk": pk} for number, pk in numbered]
+        self.connection.execute(_INSERT_REMOVALS, entries[-_REMOVALS_KEPT:])
+        removed = space.removed + len(pks)
+        self.connection.execute(_DROP_OLD_REMOVALS, {"space": space.id, "up_to": removed - _REMOVALS_KEPT})
+        self.set_space(space.id, removed=removed)
 
     def enqueue(
         self,

@@ -65,7 +65,7 @@ class Space(NamedTuple):
     version: int
     """Every change raises this. A row that changed, or whose passages changed, carries the new value."""
     reset: int
-    """The version at which rows were last deleted. A cached copy that is older must be read again in full."""
+    """The version at which the space last changed as a whole. A cached copy that is older must be read again in full."""
     retracted: int
     """The version at which something was last forgotten, restored or deleted."""
     size: int
@@ -78,6 +78,8 @@ class Space(NamedTuple):
     """Whether the space has a Chroma collection to itself."""
     timezone: str | None = None
     """The last known time zone of the space's user: an IANA name, or a fixed offset such as "UTC+09:00"."""
+    removed: int = 0
+    """How many rows have ever been deleted from the space."""
 
 
 class Row(NamedTuple):
@@ -248,6 +250,8 @@ class Slice(NamedTuple):
     rows: list[Row]
     parts: Sequence[Any]
     """Tuples with the fields of `Part`. They are not converted, because a space can have very many."""
+    removed: Sequence[int] = ()
+    """In a slice of changes, the primary keys of the rows that were deleted."""
 
 
 def pack_vector(vector: Vectors) -> bytes:

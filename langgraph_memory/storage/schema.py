@@ -35,6 +35,7 @@ spaces = Table(
     Column("unsealed", BigInteger, nullable=False),
     Column("dedicated", Boolean, nullable=False),
     Column("timezone", Text),
+    Column("removed", BigInteger, nullable=False, server_default="0"),
     sqlite_autoincrement=True,
 )
 
@@ -89,6 +90,16 @@ records = Table(
     _partial_index("records_by_last_date", "last_date IS NOT NULL", "space_id", "last_date"),
     Index("records_by_traits", "space_id", "form", "traits"),
     sqlite_autoincrement=True,
+)
+
+# The rows that were last deleted from each space, by which a copy in RAM catches up. They are numbered from 1.
+removals = Table(
+    "removals",
+    tables,
+    Column("space_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("record_pk", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # The searchable parts of each record's text. `rows.Passage` explains the columns.

@@ -120,7 +120,7 @@ class ExactIndex:
         self._ledger = ledger
 
     def nearest(self, space, vector, limit):
-        embedded = [part for part in self._ledger.changes_since(space, 0).parts if part.vector]
+        embedded = [part for part in self._ledger.contents(space).parts if part.vector]
         if not embedded:
             return []
         cosines = unpack_vectors([part.vector for part in embedded]) @ vector

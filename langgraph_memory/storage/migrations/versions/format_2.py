@@ -1,4 +1,4 @@
-"""Format 2 adds time zones, the dates that a text speaks of, the order of embedding and the extractor's usage."""
+"""Format 2 adds time zones, a text's dates, the order of embedding, the extractor's usage and the list of removals."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Integer, Text, column, table, text
@@ -19,6 +19,15 @@ def upgrade() -> None:
         schema=schema,
     )
     op.add_column("spaces", Column("timezone", Text), schema=schema)
+    op.add_column("spaces", Column("removed", BigInteger, nullable=False, server_default="0"), schema=schema)
+    op.create_table(
+        "removals",
+        Column("space_id", BigInteger, primary_key=True, autoincrement=False),
+        Column("number", BigInteger, primary_key=True, autoincrement=False),
+        Column("record_pk", BigInteger, nullable=False),
+        sqlite_with_rowid=False,
+        schema=schema,
+    )
     op.add_column("records", Column("utc_offset", Integer), schema=schema)
     # Format 1 stored a bare date as midnight in UTC. Without an offset of 0, it would be a day early in the Americas.
     records = table("records", column("valid_from", BigInteger), column("utc_offset", Integer), schema=schema)
