@@ -19,6 +19,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from tenacity import Retrying, retry_if_exception_message, stop_after_delay, wait_random
 
 from langgraph_memory.errors import MissingExtraError, StorageError, UsageError
+from langgraph_memory.storage import scrubbing
 from langgraph_memory.storage.database import LOCK_WAIT_SECONDS, POSTGRES_SCHEMA, Database
 from langgraph_memory.storage.lineage import Lineage, PruningPlan
 from langgraph_memory.support import forks
@@ -238,8 +239,7 @@ class SqliteCheckpoints(CheckpointDatabase, forks.ForkAware):
             yield saver
 
     def purge(self) -> None:
-        # VACUUM is needed because secure_delete misses the copies that stay behind when a page is split.
-        self._fetch("VACUUM")
+        scrubbing.scrub(self._file, self._fetch)
         if not self._empty_journal(_JOURNAL_WAIT_IN_PURGE_MS):
             raise StorageError(f"Another process is using {self._file}, so its journal was not emptied. Try again.")
 

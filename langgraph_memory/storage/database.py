@@ -13,6 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from langgraph_memory.errors import MissingExtraError, StorageError, UsageError
+from langgraph_memory.storage import scrubbing
 from langgraph_memory.support import forks
 
 POSTGRES_SCHEMA = "langgraph_memory"
@@ -227,12 +228,14 @@ class Database(forks.ForkAware):
         """Remove every byte of deleted rows from the SQLite files. Postgres reclaims them by its own vacuum."""
         if not self.file:
             return
+        scrubbing.scrub(self.file, self._execute_between_writes)
+        if self._execute_between_writes("PRAGMA wal_checkpoint(TRUNCATE)")[0].busy:
+            raise StorageError("A long read kept the ledger's journal from being emptied.")
+
+    def _execute_between_writes(self, sql: str) -> list[Any]:
         with self._in_use, self._write_lock, self.connect() as connection:
-            # VACUUM is needed because secure_delete misses the copies that stay behind when a page is split.
-            connection.exec_driver_sql("VACUUM")
-            blocked = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
-            if blocked:
-                raise StorageError("A long read kept the ledger's journal from being emptied.")
+            result = connection.exec_driver_sql(sql)
+            return list(result) if result.returns_rows else []
 
     def close(self) -> None:
         with self._in_use.exclusive():
