@@ -8,11 +8,13 @@ import shutil
 import sqlite3
 import sys
 from abc import ABC, abstractmethod
-from contextlib import closing, suppress
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
 from stat import S_ISDIR
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
@@ -29,6 +31,12 @@ if TYPE_CHECKING:
 SERVER_TIMEOUT = 5.0
 """How many seconds a call to a Chroma server may take."""
 
+_CATALOGUE = "chroma.sqlite3"
+_COLLECTIONS_OF_INDEXES = """
+    SELECT segments.id, collections.name FROM segments JOIN collections ON collections.id = segments.collection
+    WHERE segments.scope = 'VECTOR'
+"""
+_LOADING_SUFFIX = ".loading"
 _COLLECTIONS_PER_PAGE = 100
 _LISTING_ATTEMPTS = 5
 _PATH_SUFFIX_COUNTS = cycle(range(32))
@@ -38,6 +46,8 @@ _OWNER_BITS = 0o700
 
 _Listing = dict[str, os.stat_result]
 """Every file and folder inside Chroma's folder, by path."""
+Inventory = dict[str, str]
+"""The catalogue and each saved index, by name, with a hash that stays the same until Chroma saves that index again."""
 
 
 def _client_settings() -> Settings:
@@ -65,9 +75,9 @@ def _parent(path: str) -> str:
     return path.rpartition(os.sep)[0]
 
 
-def _saved_indexes(listing: _Listing) -> set[str]:
+def _saved_indexes(paths: Iterable[str]) -> set[str]:
     """Return the folders of the indexes that Chroma has saved. It rebuilds the others from its log at each load."""
-    return {_parent(path) for path in listing if path.endswith("index_metadata.pickle")}
+    return {_parent(path) for path in paths if path.endswith("index_metadata.pickle")}
 
 
 def _signatures(listing: _Listing) -> dict[str, tuple[int, ...]]:
@@ -83,6 +93,10 @@ def _signatures(listing: _Listing) -> dict[str, tuple[int, ...]]:
         is_saved = _parent(path) in saved
         signatures[path] = (stat.st_ino, stat.st_size, stat.st_mtime_ns) if is_saved else (stat.st_ino,)
     return signatures
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
 def _make_private(listing: _Listing) -> None:
@@ -112,6 +126,8 @@ class ChromaBackend(ABC):
     """How many collections the small spaces share. A filtered query slows down as its collection grows."""
     max_results = sys.maxsize
     """How many results one query may ask for."""
+    shard_options: ClassVar[dict[str, int]] = {}
+    """Further settings of a shard's index."""
 
     @abstractmethod
     def acquire(self) -> bool:
@@ -134,6 +150,8 @@ class ChromaFolder(ChromaBackend):
 
     # Each collection keeps four files open, and some systems allow a process only 256.
     shards = 16
+    # Loading a shard adds its unsaved vectors again, and stops all threads meanwhile. The default allows 1,000.
+    shard_options: ClassVar[dict[str, int]] = {"sync_threshold": 250}
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -190,7 +208,7 @@ class ChromaFolder(ChromaBackend):
             for path, stat in self._listing().items()
             if not S_ISDIR(stat.st_mode)
         ]
-        return hashlib.sha256(repr(sorted(files)).encode()).hexdigest()
+        return _digest(sorted(files))
 
     def after_write(self) -> None:
         """Make the files that Chroma has written private and clean, and remember them for `changed_externally`."""
@@ -198,6 +216,57 @@ class ChromaFolder(ChromaBackend):
         _make_private(listing)
         self._known_signatures = _signatures(listing)
         _zero_unsaved_indexes(listing)
+
+    def inventory(self) -> Inventory:
+        """Describe the folder as of `after_write`, in a way that reading and logging new vectors do not change."""
+        return self._inventory(self._known_signatures)
+
+    def sync(self, index: str) -> None:
+        """Wait until a saved index is on the disk, which Chroma itself does not do."""
+        if index != _CATALOGUE:  # SQLite syncs this, and would lose its locks if the file were closed.
+            for path in (self.path / index).iterdir():
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
+
+    @contextmanager
+    def loading(self, collection: str) -> Iterator[None]:
+        """Leave a mark if the process ends in this block, so that an index that crashes it is not loaded again."""
+        mark = self._lock_file.with_name(f"{collection}{_LOADING_SUFFIX}")
+        mark.touch(mode=0o600)
+        try:
+            yield
+        finally:
+            mark.unlink(missing_ok=True)
+
+    def damaged_since(self, recorded: Inventory) -> dict[str, str] | None:
+        """For a folder that was not closed: the indexes not to trust, each with the name of its collection.
+
+        Those are the ones that were being saved or loaded. `None` means that the whole folder is in doubt.
+        """
+        current = self._inventory(_signatures(self._listing()))
+        if _CATALOGUE not in recorded or current.get(_CATALOGUE) != recorded[_CATALOGUE]:
+            return None
+        try:
+            with closing(sqlite3.connect(self.path / _CATALOGUE)) as catalogue:
+                if catalogue.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+                    return None
+                collections = dict(catalogue.execute(_COLLECTIONS_OF_INDEXES))
+        except sqlite3.Error:
+            return None
+        were_loading = {mark.stem for mark in self._loading_marks()}
+        return {
+            index: collection
+            for index, collection in collections.items()
+            if current.get(index) != recorded.get(index) or collection in were_loading
+        }
+
+    def delete_index(self, index: str) -> None:
+        if (self.path / index).exists():
+            shutil.rmtree(self.path / index)
+
+    def clear_loading_marks(self) -> None:
+        for mark in self._loading_marks():
+            mark.unlink()
 
     def changed_externally(self) -> bool:
         """Whether something has removed or changed a file since `after_write`. New files do not count."""
@@ -211,12 +280,23 @@ class ChromaFolder(ChromaBackend):
 
     def scrub(self) -> None:
         """Remove what Chroma leaves on disk of deleted collections. No client may be open."""
-        with closing(sqlite3.connect(self.path / "chroma.sqlite3")) as catalogue:
+        with closing(sqlite3.connect(self.path / _CATALOGUE)) as catalogue:
             live_segments = {segment for (segment,) in catalogue.execute("SELECT id FROM segments")}
             catalogue.execute("VACUUM")
         for path in self.path.iterdir():
             if path.is_dir() and path.name not in live_segments:
                 shutil.rmtree(path)
+
+    def _inventory(self, signatures: dict[str, tuple[int, ...]]) -> Inventory:
+        parts = {f"{self.path}{os.sep}{_CATALOGUE}", *_saved_indexes(signatures)}
+        files = defaultdict(list)
+        for path, signature in sorted(signatures.items()):
+            for part in parts.intersection((path, _parent(path))):
+                files[part.rpartition(os.sep)[2]].append(signature)
+        return {name: _digest(each) for name, each in files.items()}
+
+    def _loading_marks(self) -> list[Path]:
+        return list(self._lock_file.parent.glob(f"*{_LOADING_SUFFIX}"))
 
     def _take_lock(self) -> bool:
         if self._lock is None:

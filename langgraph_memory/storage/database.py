@@ -1,7 +1,9 @@
 """Connections and transactions on SQLite or Postgres, and the lock that keeps them apart from a fork or a close."""
 
+import math
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -170,6 +172,8 @@ class Database(forks.ForkAware):
         self._in_use = SharedLock()
         # SQLite makes a waiting writer sleep and poll, whereas a lock lets the next thread go on at once.
         self._write_lock: AbstractContextManager[Any] = threading.Lock() if self.file else nullcontext()
+        self.last_look_up = -math.inf
+        """When `look_up` was last called, by `time.monotonic`. Every turn and every search calls it."""
         self._closed = False
         forks.watch(self)
 
@@ -206,6 +210,7 @@ class Database(forks.ForkAware):
         A turn makes about twenty such reads. On SQLite, SQLAlchemy's execution would take longer than the read does,
         so the statement goes straight to the driver.
         """
+        self.last_look_up = time.monotonic()
         if not self.file:
             return self.fetch(statement, **key)
         try:

@@ -9,15 +9,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from itertools import accumulate, chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, and_, bindparam, delete, exists, select, update
+from sqlalchemy import Connection, and_, bindparam, delete, exists, func, select, update
 
 from langgraph_memory.errors import StorageError
+from langgraph_memory.storage import courtesy
 from langgraph_memory.storage.chroma import ChromaBackend, all_collections
 from langgraph_memory.storage.jobs import WHOLE_STORE, Job
-from langgraph_memory.storage.ledger import Condition, Ledger, batches
+from langgraph_memory.storage.ledger import Ledger, Transaction, batches
 from langgraph_memory.storage.rows import INDEXED, LARGE_SPACE, UNINDEXED, Space, Vectors, unpack_vectors
 from langgraph_memory.storage.schema import jobs, passages, spaces
 from langgraph_memory.storage.session import GENERATION, ChromaSession, requeue, store_prefix
@@ -25,9 +27,12 @@ from langgraph_memory.storage.session import GENERATION, ChromaSession, requeue,
 if TYPE_CHECKING:
     from chromadb.api import ClientAPI
 
-_VECTORS_PER_CALL = 250
+_VECTORS_PER_CALL = 300
 """Chroma Cloud accepts at most 300 records in one call."""
-_VECTORS_PER_READ = 1_000
+_VECTORS_PER_READ = 900
+_MOST_NEIGHBOURS = 50
+_SECONDS_TO_COLLECT = 120.0
+"""How long a small space's vectors wait for others, if writing them means unloading other embedded collections."""
 _ATTEMPTS_BEFORE_REPLACING = 3
 
 _AT_STAGE = and_(passages.c.space_id == bindparam("space"), passages.c.stage == bindparam("at"))
@@ -37,9 +42,18 @@ _VECTOR_PAGE = (
     .order_by(passages.c.id)
     .limit(_VECTORS_PER_READ)
 )
-_LOCK_SPACE = select(spaces.c.id).where(spaces.c.id == bindparam("space")).with_for_update()
+_LOCK_SPACE = select(spaces.c.dedicated).where(spaces.c.id == bindparam("space")).with_for_update()
 _MARK_INDEXED = (
     update(passages).where(_AT_STAGE, passages.c.id.in_(bindparam("ids", expanding=True))).values(stage=INDEXED)
+)
+_UNINDEXED_COUNT = select(func.count()).where(passages.c.space_id == jobs.c.space_id, passages.c.stage == UNINDEXED)
+_IS_SMALL = exists().where(spaces.c.id == jobs.c.space_id, ~spaces.c.dedicated, spaces.c.size < LARGE_SPACE)
+_WAITING_IN_SHARD = (
+    select(jobs.c.id, _UNINDEXED_COUNT.scalar_subquery())
+    .where(jobs.c.kind == "index", jobs.c.key == "", jobs.c.holder.is_(None), jobs.c.error.is_(None))
+    .where(jobs.c.space_id % bindparam("shards") == bindparam("shard"), _IS_SMALL)
+    .order_by(jobs.c.due_at)
+    .limit(_MOST_NEIGHBOURS)
 )
 _IDLE_JOBS_OF_ERASED_SPACES = select(jobs.c.id, jobs.c.space_id).where(
     jobs.c.kind == "index",
@@ -47,6 +61,14 @@ _IDLE_JOBS_OF_ERASED_SPACES = select(jobs.c.id, jobs.c.space_id).where(
     jobs.c.space_id != WHOLE_STORE,
     ~exists().where(spaces.c.id == jobs.c.space_id),
 )
+
+
+class _Unindexed(NamedTuple):
+    """A packed vector that waits to be written to Chroma."""
+
+    space_id: int
+    passage_id: int
+    vector: bytes
 
 
 def _chroma_ids(space_id: int, passage_ids: Iterable[int | str]) -> list[str]:
@@ -73,8 +95,9 @@ class VectorIndex:
     def __init__(self, ledger: Ledger, backend: ChromaBackend) -> None:
         self._ledger = ledger
         self._shard_count = backend.shards
+        self._shard_options = backend.shard_options
         self._max_results = backend.max_results
-        self.session = ChromaSession(ledger, backend)
+        self.session = ChromaSession(ledger, backend, self._requeue_collection)
 
     def close(self) -> None:
         self.session.close()
@@ -144,12 +167,24 @@ class VectorIndex:
     def _current_collection_name(self, space_id: int, *, dedicated: bool) -> str:
         return self._collection_name(self._ledger.meta(GENERATION), space_id, dedicated=dedicated)
 
-    def _in_same_collection(self, space_id: int, *, dedicated: bool) -> Condition:
-        """The condition for all the passages that belong in the collection of this space."""
-        if dedicated:
-            return passages.c.space_id == space_id
-        same_shard = spaces.c.id % self._shard_count == space_id % self._shard_count
-        return passages.c.space_id.in_(select(spaces.c.id).where(same_shard, ~spaces.c.dedicated))
+    def _indexed_spaces(self, collection_name: str) -> list[int]:
+        """The ids of the spaces that the ledger believes to have vectors in a collection."""
+        generation, _, label = collection_name.rpartition("-")
+        if generation != self._ledger.meta(GENERATION):
+            return []
+        if label.startswith("space"):
+            members = and_(spaces.c.id == int(label.removeprefix("space")), spaces.c.dedicated)
+        else:
+            members = and_(spaces.c.id % self._shard_count == int(label.removeprefix("shard")), ~spaces.c.dedicated)
+        any_indexed = exists().where(passages.c.space_id == spaces.c.id, passages.c.stage == INDEXED)
+        return [space_id for (space_id,) in self._ledger.fetch(select(spaces.c.id).where(members, any_indexed))]
+
+    def _requeue_collection(self, name: str) -> None:
+        """Queue all that a collection holds to be written again, in one transaction."""
+        if space_ids := self._indexed_spaces(name):
+            with self._ledger.write() as transaction:
+                for batch in batches(space_ids):
+                    requeue(transaction, passages.c.space_id.in_(batch))
 
     def _find_or_requeue(self, client: ClientAPI, space: Space) -> Any:
         """Return the space's collection. If there is none, requeue its passages and return `None`."""
@@ -158,13 +193,9 @@ class VectorIndex:
         name = self._current_collection_name(space.id, dedicated=space.dedicated)
         if name not in self.session.collections:
             try:
-                self.session.collections[name] = client.get_collection(name, embedding_function=None)
+                self.session.open_collection(client, name)
             except NotFoundError:
-                members = self._in_same_collection(space.id, dedicated=space.dedicated)
-                any_indexed = select(passages.c.id).where(members, passages.c.stage == INDEXED).limit(1)
-                if self._ledger.fetch(any_indexed):
-                    with self._ledger.write() as transaction:
-                        requeue(transaction, members)
+                self._requeue_collection(name)
         return self.session.collections.get(name)
 
     def _find_or_create(self, client: ClientAPI, space: Space) -> Any:
@@ -173,13 +204,20 @@ class VectorIndex:
         if collection is not None:
             return collection
         # The vectors have unit length, so their inner product ("ip") is their cosine.
-        return client.get_or_create_collection(name, embedding_function=None, configuration={"hnsw": {"space": "ip"}})
+        options: Any = {"space": "ip", **({} if space.dedicated else self._shard_options)}
+        return client.get_or_create_collection(name, embedding_function=None, configuration={"hnsw": options})
 
     def _run_batch(self, job: Job) -> bool:
         space = self._ledger.space_by_id(job.space_id)
         if space is None:
             self._purge(job.space_id)
             return False
+        if self.session.lacks_room_for(self._current_collection_name(space.id, dedicated=space.dedicated)):
+            if space.size < LARGE_SPACE and job.may_wait(_SECONDS_TO_COLLECT):
+                self._ledger.jobs.put_back(job, _SECONDS_TO_COLLECT)
+                return False
+            self.session.unload()
+        self._give_way()
         with self.session.writing() as client:
             collection = self._find_or_create(client, space)
             if job.key:  # The key lists the ids of passages that were deleted.
@@ -188,23 +226,73 @@ class VectorIndex:
             if space.size >= LARGE_SPACE and not space.dedicated:
                 self._move_out_of_shard(collection, space)
                 return True
-            return self._write_unindexed(collection, space)
+            return self._write_unindexed(collection, space, job)
 
-    def _write_unindexed(self, collection: Any, space: Space) -> bool:
-        """Write one page of a space's new vectors to Chroma, and return whether there may be more."""
-        unindexed = self._ledger.fetch(_VECTOR_PAGE, space=space.id, at=UNINDEXED, after=0)
-        for batch in batches(unindexed, _VECTORS_PER_CALL):
-            ids = _chroma_ids(space.id, [passage_id for passage_id, _ in batch])
-            vectors = unpack_vectors([vector for _, vector in batch])
-            collection.upsert(ids, vectors, [{"space": space.id}] * len(batch))
+    def _give_way(self) -> None:
+        if self.session.folder:
+            courtesy.give_way(self._ledger.db)
+
+    def _write_unindexed(self, collection: Any, space: Space, job: Job) -> bool:
+        """Write one page of a space's new vectors to Chroma, and return whether there may be more.
+
+        A call costs Chroma as much as a hundred vectors do, so the jobs of other spaces in the shard are done too.
+        """
+        queue = self._ledger.jobs
+        page = self._unindexed(space.id)
+        others = [] if space.dedicated else self._claim_neighbours(job, _VECTORS_PER_READ - len(page))
+        try:
+            other_pages = {other: self._unindexed(other.space_id) for other in others}
+            self._upsert(collection, [*page, *chain.from_iterable(other_pages.values())])
+            for other, other_page in other_pages.items():
+                self._give_way()
+                with self._ledger.write() as transaction:
+                    more = self._mark_indexed(transaction, collection.name, other.space_id, other_page)
+                    queue.finish_in(transaction.connection, other, more=more)
+        except BaseException:
+            for other in others:
+                queue.put_back(other)
+            raise
+        self._give_way()
         with self._ledger.write() as transaction:
-            # Every writer locks the space before its passages. Another order could deadlock on Postgres.
-            transaction.fetch(_LOCK_SPACE, space=space.id)
-            if not collection.name.startswith(f"{transaction.meta(GENERATION)}-"):
-                return True  # A new generation began meanwhile, so the vectors must be written again.
-            written = [passage_id for passage_id, _ in unindexed]
-            transaction.connection.execute(_MARK_INDEXED, {"space": space.id, "at": UNINDEXED, "ids": written})
-        return len(unindexed) == _VECTORS_PER_READ
+            return self._mark_indexed(transaction, collection.name, space.id, page)
+
+    def _mark_indexed(self, transaction: Transaction, written_to: str, space_id: int, page: list[_Unindexed]) -> bool:
+        """Record that a page of a space's vectors is in a collection, and return whether the space has more to do."""
+        # Every writer locks the space before its passages. Another order could deadlock on Postgres.
+        locked = transaction.fetch(_LOCK_SPACE, space=space_id)
+        if not locked:
+            return True  # The space was erased meanwhile, so its job now has to remove these vectors again.
+        if written_to != self._collection_name(transaction.meta(GENERATION), space_id, dedicated=locked[0].dedicated):
+            return True  # The space has got a new collection meanwhile, so the vectors must be written again.
+        written = [each.passage_id for each in page]
+        transaction.connection.execute(_MARK_INDEXED, {"space": space_id, "at": UNINDEXED, "ids": written})
+        return len(page) == _VECTORS_PER_READ
+
+    def _unindexed(self, space_id: int) -> list[_Unindexed]:
+        page = self._ledger.fetch(_VECTOR_PAGE, space=space_id, at=UNINDEXED, after=0)
+        return [_Unindexed(space_id, passage_id, vector) for passage_id, vector in page]
+
+    def _claim_neighbours(self, job: Job, room: int) -> list[Job]:
+        """Lease the jobs of other spaces in the shard, as far as their vectors fit into `room`."""
+        shards = self._shard_count
+        waiting = self._ledger.fetch(_WAITING_IN_SHARD, shards=shards, shard=job.space_id % shards) if room else []
+        totals = accumulate(count for _, count in waiting)
+        fitting = [job_id for (job_id, _), total in zip(waiting, totals, strict=True) if total <= room]
+        return self._ledger.jobs.claim_with(job, fitting)
+
+    def _upsert(self, collection: Any, unindexed: list[_Unindexed]) -> None:
+        if not unindexed:
+            return
+        ids = [_chroma_ids(each.space_id, [each.passage_id])[0] for each in unindexed]
+        vectors = unpack_vectors([each.vector for each in unindexed])
+        metadata = [{"space": each.space_id} for each in unindexed]
+        start = 0
+        while start < len(ids):
+            self._give_way()
+            stop = start + (courtesy.vectors_per_call(self._ledger.db) if self.session.folder else _VECTORS_PER_CALL)
+            collection.upsert(ids[start:stop], vectors[start:stop], metadata[start:stop])
+            start = stop
+        self.session.after_upsert(collection, vectors.shape[1])
 
     def _move_out_of_shard(self, shard: Any, space: Space) -> None:
         with self._ledger.write() as transaction:
@@ -216,11 +304,10 @@ class VectorIndex:
     def _replace_collection(self, space_id: int) -> None:
         """Drop a collection and requeue its passages. A server that was killed can keep one that it cannot read."""
         space = self._ledger.space_by_id(space_id)
-        dedicated = space is not None and space.dedicated
+        name = self._current_collection_name(space_id, dedicated=space is not None and space.dedicated)
         with self.session.writing() as client:
-            client.delete_collection(self._current_collection_name(space_id, dedicated=dedicated))
-        with self._ledger.write() as transaction:
-            requeue(transaction, self._in_same_collection(space_id, dedicated=dedicated))
+            client.delete_collection(name)
+        self._requeue_collection(name)
 
     def _purge(self, space_id: int) -> None:
         """Remove the vectors of an erased space, and the collections of earlier generations.
@@ -230,11 +317,22 @@ class VectorIndex:
         other_jobs = self._ledger.fetch(_IDLE_JOBS_OF_ERASED_SPACES)
         erased = {space_id, *(job.space_id for job in other_jobs)} - {WHOLE_STORE}
         if self._ledger.meta(GENERATION):  # Without a generation, nothing was ever written to Chroma.
+            if self.session.folder:
+                self._requeue_shards(erased)
+            self._give_way()
             with self.session.scrubbing() as client:
                 self._delete_vectors(client, erased)
         with self._ledger.db.write() as connection:
             for job_ids in batches(job.id for job in other_jobs):
                 connection.execute(delete(jobs).where(jobs.c.id.in_(job_ids)))
+
+    def _requeue_shards(self, erased: set[int]) -> None:
+        """Requeue the neighbours of erased spaces one by one, so that no writer waits for a whole shard."""
+        for name in {self._current_collection_name(space_id, dedicated=False) for space_id in erased}:
+            for space_id in self._indexed_spaces(name):
+                self._give_way()
+                with self._ledger.write() as transaction:
+                    requeue(transaction, passages.c.space_id == space_id)
 
     def _delete_vectors(self, client: ClientAPI, erased: set[int]) -> None:
         # The collections are listed before the generation is read. The other way round, a generation that began in
@@ -258,8 +356,7 @@ class VectorIndex:
     def _delete_from_shard(self, client: ClientAPI, shard: Any, space_ids: list[int]) -> None:
         if self.session.folder:
             # A deleted vector would stay in Chroma's files, so the shard is dropped and written again without it.
-            with self._ledger.write() as transaction:
-                requeue(transaction, self._in_same_collection(space_ids[0], dedicated=False))
+            self._requeue_collection(shard.name)
             client.delete_collection(shard.name)
         else:
             for space_id in space_ids:

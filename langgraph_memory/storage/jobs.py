@@ -6,7 +6,7 @@ Only a `derive` job, which visits every row once, keeps its place in its key.
 """
 
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
@@ -75,12 +75,21 @@ _NEXT_JOB = (
 )
 _LOCK_DUE_JOB = _NEXT_JOB.where(jobs.c.due_at <= bindparam("now")).with_for_update(skip_locked=True, of=jobs)
 # Taking the lease moves `since` off `_AT_ONCE`, so that `finish` can tell if it was set again during the run.
-_TAKE_LEASE = (
+_TAKE_LEASES = (
     update(jobs)
-    .where(jobs.c.id == bindparam("job"), _NO_SIBLING_RUNS)
+    .where(jobs.c.id.in_(bindparam("ids", expanding=True)), _NO_SIBLING_RUNS)
     .values(attempts=jobs.c.attempts + 1, since=case((jobs.c.since == _AT_ONCE, _AT_ONCE + 1), else_=jobs.c.since))
     .returning(jobs)
 )
+_LOCK_IDLE_JOBS = (
+    select(jobs.c.id)
+    .where(jobs.c.id.in_(bindparam("ids", expanding=True)), jobs.c.holder.is_(None))
+    .with_for_update(skip_locked=True)
+)
+# On Postgres, whoever leases a job holds this lock until the commit, so that two siblings are not leased at once.
+_SIBLINGS_LOCK = func.hashtext(func.concat(jobs.c.kind, " ", jobs.c.space_id))
+_WAIT_FOR_SIBLINGS = select(func.pg_advisory_xact_lock(_SIBLINGS_LOCK)).where(jobs.c.id == bindparam("job"))
+_LOCK_IDLE_JOBS_AND_SIBLINGS = _LOCK_IDLE_JOBS.add_columns(func.pg_try_advisory_xact_lock(_SIBLINGS_LOCK))
 _STILL_HELD = and_(jobs.c.id == bindparam("job"), jobs.c.holder == bindparam("by"))
 _DELETE_UNLESS_REQUEUED = delete(jobs).where(_STILL_HELD, jobs.c.generation == bindparam("seen"))
 _KEYS = (
@@ -90,6 +99,11 @@ _KEYS = (
 )
 _HOLDERS = select(jobs.c.holder).where(jobs.c.holder.is_not(None))
 RELEASE_LEASES = update(jobs).values(holder=None, leased_until=0)
+_RELEASE_AFTER_SUCCESS = RELEASE_LEASES.where(_STILL_HELD).values(attempts=0, error=None)
+# All the work that is left arrived after the run began, so an earlier flush need not wait for it.
+_RELEASE_FOR_NEW_WORK = _RELEASE_AFTER_SUCCESS.values(
+    since=case((jobs.c.since == _AT_ONCE, _AT_ONCE), else_=jobs.c.leased_until - LEASE)
+)
 
 
 class Job(NamedTuple):
@@ -112,6 +126,10 @@ class Job(NamedTuple):
     """Why the last attempt failed."""
     parked: bool
     """Whether the job has failed too often to be tried again by itself."""
+
+    def may_wait(self, seconds: float) -> bool:
+        """Whether no flush has asked for the job, and its work was queued less than `seconds` ago."""
+        return self.due_at != 0 and self.since > _seconds_from_now(-seconds)
 
 
 class Backlog(NamedTuple):
@@ -145,6 +163,12 @@ def _named(kind: JobKind, space_id: int, key: str) -> ColumnElement[bool]:
 
 def _seconds_from_now(seconds: float) -> int:
     return clock.now() + int(seconds * clock.SECOND)
+
+
+def _take_leases(connection: Connection, ids: Sequence[int], holder: str | None) -> list[Job]:
+    now = clock.now()
+    lease = {"ids": ids, "now": now, "holder": holder, "leased_until": now + LEASE}
+    return list(map(Job._make, connection.execute(_TAKE_LEASES, lease).all()))
 
 
 def _columns_after_failure(attempts: int, error: Exception) -> dict[str, Any]:
@@ -287,29 +311,42 @@ class JobQueue(forks.ForkAware):
             if due is None:
                 return None
             if not self._db.file:
-                # On Postgres another worker may be leasing a sibling right now. This lock waits for its commit, so
-                # that the next statement sees its lease.
-                connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"{kind} {due.space_id}"))))
-            lease = {"job": due.id, "now": now, "holder": holder, "leased_until": now + LEASE}
-            leased = connection.execute(_TAKE_LEASE, lease).all()
-            return Job._make(leased[0]) if leased else None
+                connection.execute(_WAIT_FOR_SIBLINGS, {"job": due.id})
+            return next(iter(_take_leases(connection, [due.id], holder)), None)
+
+    def claim_with(self, job: Job, ids: Sequence[int]) -> list[Job]:
+        """Lease those of some other jobs that are free, due or not, to do them in the run of `job`.
+
+        Each must be of another space. The caller finishes them or puts them back.
+        """
+        if not ids:
+            return []
+        with self._db.write() as connection:
+            idle = connection.execute(_LOCK_IDLE_JOBS if self._db.file else _LOCK_IDLE_JOBS_AND_SIBLINGS, {"ids": ids})
+            return _take_leases(connection, [id_ for id_, *locked in idle if all(locked)], job.holder)
+
+    def put_back(self, job: Job, delay: float = 0.0) -> None:
+        """Give up a job without counting an attempt. It falls due after `delay` seconds."""
+        statement = RELEASE_LEASES.where(_STILL_HELD).values(attempts=job.attempts - 1, due_at=_seconds_from_now(delay))
+        with self._db.write() as connection:
+            connection.execute(statement, {"job": job.id, "by": job.holder})
 
     def finish(self, job: Job, *, more: bool) -> None:
         """End a successful run. The job stays if it has `more` to do, or if it was queued again during the run."""
-        held = {"job": job.id, "by": job.holder}
         with self._db.write() as connection:
-            if not more and connection.execute(_DELETE_UNLESS_REQUEUED, {**held, "seen": job.generation}).rowcount:
-                return
-            release = RELEASE_LEASES.where(_STILL_HELD).values(attempts=0, error=None)
-            if more:
-                # The job goes behind the others that are due, so that a large import does not starve them.
-                connection.execute(release.values(due_at=clock.now()), held)
-                return
-            # All the work that is left arrived after the run began, so an earlier flush need not wait for it.
-            run_began = jobs.c.leased_until - LEASE
-            since = case((jobs.c.since == _AT_ONCE, _AT_ONCE), else_=run_began)
+            self.finish_in(connection, job, more=more)
+
+    def finish_in(self, connection: Connection, job: Job, *, more: bool) -> None:
+        """Like `finish`, in the caller's transaction."""
+        held = {"job": job.id, "by": job.holder}
+        if not more and connection.execute(_DELETE_UNLESS_REQUEUED, {**held, "seen": job.generation}).rowcount:
+            return
+        if more:
+            # The job goes behind the others that are due, so that a large import does not starve them.
+            connection.execute(_RELEASE_AFTER_SUCCESS, {**held, "due_at": clock.now()})
+        else:
             due_at = _seconds_from_now(min(DELAYS[job.kind], _MAX_RERUN_DELAY_SECONDS))
-            connection.execute(release.values(due_at=due_at, since=since), held)
+            connection.execute(_RELEASE_FOR_NEW_WORK, {**held, "due_at": due_at})
 
     def fail(self, job: Job, error: Exception) -> None:
         """End a failed run. The job is tried again after its backoff, or is parked."""

@@ -65,7 +65,7 @@ class Space(NamedTuple):
     version: int
     """Every change raises this. A row that changed, or whose passages changed, carries the new value."""
     reset: int
-    """The version at which the space last changed as a whole. A cached copy that is older must be read again in full."""
+    """The version at which the space last changed as a whole. An older copy in RAM must be read again in full."""
     retracted: int
     """The version at which something was last forgotten, restored or deleted."""
     size: int

@@ -10,15 +10,16 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+import orjson
 from sqlalchemy import select, update
 
 from langgraph_memory.errors import LangGraphMemoryError, StorageError
-from langgraph_memory.storage.chroma import ChromaBackend, ChromaFolder
+from langgraph_memory.storage.chroma import ChromaBackend, ChromaFolder, Inventory
 from langgraph_memory.storage.database import SharedLock
 from langgraph_memory.storage.jobs import RELEASE_LEASES, WHOLE_STORE
 from langgraph_memory.storage.ledger import Condition, Ledger, Transaction
@@ -35,7 +36,14 @@ GENERATION = "index_generation"
 """The key of the current generation in the ledger's meta table."""
 _FINGERPRINT = "index_fingerprint"
 """The key of the embedded Chroma's fingerprint at its last clean close. The value is empty while Chroma is open."""
+_INVENTORY = "index_inventory"
+"""The key of the embedded Chroma's inventory after its last write. The value is empty while Chroma is closed."""
 _RECONNECT_SECONDS = 5.0
+_MOST_LOADED_BYTES = 64 * 2**20
+"""An embedded Chroma keeps each collection that it has written in RAM. Past this much, it is made to let them go."""
+_BYTES_BESIDE_VECTOR = 1000
+_BYTES_PER_DIMENSION = 4
+_QUERIED_LATELY_SECONDS = 60.0
 
 
 def store_prefix(generation: str) -> str:
@@ -66,8 +74,14 @@ def disown(transaction: Transaction) -> None:
 def detach(transaction: Transaction) -> None:
     """Make a copied ledger a store of its own, which shares no collection and no running job with the original."""
     transaction.connection.execute(RELEASE_LEASES)
-    transaction.set_meta(_FINGERPRINT, "")
+    _record_folder(transaction)
     _begin_generation(transaction, previous=None)
+
+
+def _record_folder(transaction: Transaction, *, fingerprint: str = "", inventory: Inventory | None = None) -> None:
+    """Say how the next process can recognise the embedded Chroma's folder. With neither, it will rebuild it."""
+    transaction.set_meta(_FINGERPRINT, fingerprint)
+    transaction.set_meta(_INVENTORY, orjson.dumps(inventory).decode() if inventory else "")
 
 
 def _is_failure(error: BaseException) -> bool:
@@ -78,10 +92,12 @@ def _is_failure(error: BaseException) -> bool:
 class ChromaSession(forks.ForkAware):
     """Lends out the Chroma client. It connects on first use, and raises Chroma's errors as `StorageError`.
 
-    An embedded Chroma that was not closed cleanly, or whose files were changed from outside, is deleted and rebuilt.
+    An embedded Chroma whose files were changed from outside is deleted and rebuilt. One that was not closed loses only
+    the collections that it was saving or loading. `requeue_collection` is given the name of each before it is dropped.
     """
 
-    def __init__(self, ledger: Ledger, backend: ChromaBackend) -> None:
+    def __init__(self, ledger: Ledger, backend: ChromaBackend, requeue_collection: Callable[[str], None]) -> None:
+        self._requeue_collection = requeue_collection
         self._ledger = ledger
         self._backend = backend
         self.folder = backend if isinstance(backend, ChromaFolder) else None
@@ -90,6 +106,12 @@ class ChromaSession(forks.ForkAware):
         """The collections that the current client has opened, by name."""
         self._client: ClientAPI | None = None
         self._queried_collections: set[str] = set()
+        self._last_query = -math.inf
+        self._loaded_bytes: dict[str, int] = {}
+        """About how much RAM each collection takes that the current client has written to, if it is embedded."""
+        self._recorded_inventory: Inventory = {}
+        self._has_failed = False
+        """Whether this process has given up on the embedded Chroma's folder, and has not rebuilt it yet."""
         # Every use of the client shares this lock. Connecting, disconnecting and forking hold it exclusively.
         self._in_use = SharedLock()
         self._write_lock = threading.Lock()
@@ -109,7 +131,7 @@ class ChromaSession(forks.ForkAware):
             return not self._closed and self._backend.acquire()
 
     def check_for_damage(self) -> bool:
-        """Whether this process has an embedded Chroma that must be rebuilt. If so, it is disconnected."""
+        """Whether this process has an embedded Chroma that must be mended. If so, it is disconnected."""
         if not (self.folder and self._ledger.meta(GENERATION) and self.available()):
             return False
         with self._in_use, self._write_lock:
@@ -135,6 +157,7 @@ class ChromaSession(forks.ForkAware):
 
     def after_query(self, collection_name: str) -> None:
         """Tend the files that an embedded collection writes at its first query. Call this inside `reading`."""
+        self._last_query = time.monotonic()
         if not self.folder or collection_name in self._queried_collections:
             return
         if not self._write_lock.acquire(blocking=False):
@@ -145,6 +168,30 @@ class ChromaSession(forks.ForkAware):
                 self.folder.after_write()
         finally:
             self._write_lock.release()
+
+    def open_collection(self, client: ClientAPI, name: str) -> None:
+        """Add a collection to `collections`. If there is none of that name, Chroma raises its `NotFoundError`."""
+        collection = client.get_collection(name, embedding_function=None)
+        if self.folder:
+            with self.folder.loading(name):
+                collection.count()  # The first call loads the index.
+        self.collections[name] = collection
+
+    def after_upsert(self, collection: Any, dimensions: int) -> None:
+        """Note how much RAM an embedded collection takes. Call this inside `writing`."""
+        if self.folder:
+            vector_bytes = dimensions * _BYTES_PER_DIMENSION + _BYTES_BESIDE_VECTOR
+            self._loaded_bytes[collection.name] = collection.count() * vector_bytes
+
+    def lacks_room_for(self, collection_name: str) -> bool:
+        """Whether the other collections should be unloaded before this one is written. Searches have the last word."""
+        others = sum(size for name, size in self._loaded_bytes.items() if name != collection_name)
+        return others > _MOST_LOADED_BYTES and time.monotonic() - self._last_query > _QUERIED_LATELY_SECONDS
+
+    def unload(self) -> None:
+        """Free the RAM of an embedded Chroma's collections, which only closing the client does."""
+        with self._in_use.exclusive(), self._handling_failures():
+            self._disconnect()
 
     @contextmanager
     def writing(self) -> Iterator[ClientAPI]:
@@ -161,6 +208,7 @@ class ChromaSession(forks.ForkAware):
                         finally:
                             if self.folder:
                                 self.folder.after_write()
+                        self._record_inventory()
                         return
                 with self._in_use.exclusive():
                     self._connect()
@@ -243,17 +291,50 @@ class ChromaSession(forks.ForkAware):
             raise StorageError("Another process has the embedded Chroma.")
         # The process that has the embedded Chroma must index for all, even if it only searches itself.
         self._ledger.jobs.mark_used()
+        damaged = self._damaged_indexes()
         with self._ledger.write() as transaction:
             # This locks the row on Postgres, so that processes which start together agree on one generation.
             transaction.set_meta(GENERATION, "", replace=False)
             generation = transaction.meta(GENERATION)
-            damaged = self.folder is not None and self.folder.fingerprint() != transaction.meta(_FINGERPRINT)
-            if damaged or not generation:
+            if damaged is None or not generation:
                 _begin_generation(transaction, generation)
-            transaction.set_meta(_FINGERPRINT, "")
-        if self.folder and damaged:
-            self.folder.delete()
-        self._client = self._backend.connect()
+            _record_folder(transaction)  # If the process ends before Chroma is up, the next one rebuilds it.
+        self._recorded_inventory = {}
+        self._has_failed = False
+        self._client = self._connect_without(self.folder, damaged) if self.folder else self._backend.connect()
+
+    def _damaged_indexes(self) -> dict[str, str] | None:
+        """The embedded indexes that cannot be trusted, with their collections' names. `None` stands for all."""
+        if self.folder is None or self.folder.fingerprint() == self._ledger.meta(_FINGERPRINT):
+            return {}
+        recorded = None if self._has_failed else self._ledger.meta(_INVENTORY)
+        return self.folder.damaged_since(orjson.loads(recorded)) if recorded else None
+
+    def _connect_without(self, folder: ChromaFolder, damaged: dict[str, str] | None) -> ClientAPI:
+        if damaged is None:
+            folder.delete()
+            damaged = {}
+        for index, collection_name in damaged.items():
+            self._requeue_collection(collection_name)
+            folder.delete_index(index)
+        folder.clear_loading_marks()
+        client = folder.connect()
+        with ExitStack() as after_failure:
+            after_failure.callback(folder.disconnect, client)
+            for collection_name in damaged.values():
+                client.delete_collection(collection_name)
+            after_failure.pop_all()
+        return client
+
+    def _record_inventory(self) -> None:
+        """Let the next process keep the embedded Chroma's indexes, even if this one is killed."""
+        if self.folder is None or (inventory := self.folder.inventory()) == self._recorded_inventory:
+            return
+        for index, _ in inventory.items() - self._recorded_inventory.items():
+            self.folder.sync(index)
+        with self._ledger.write() as transaction:
+            _record_folder(transaction, inventory=inventory)
+        self._recorded_inventory = inventory
 
     def _disconnect(self, *, trusted: bool = True, scrub: bool = False) -> None:
         """Close the client. Only a folder that is trusted and intact gets a fingerprint; any other is rebuilt."""
@@ -261,6 +342,7 @@ class ChromaSession(forks.ForkAware):
         self._client = None
         self.collections = {}
         self._queried_collections = set()
+        self._loaded_bytes = {}
         if client is None:
             return
         trusted = trusted and self._folder_is_intact(client)
@@ -270,10 +352,14 @@ class ChromaSession(forks.ForkAware):
                 self.folder.scrub()
             self.folder.after_write()
             with self._ledger.write() as transaction:
-                transaction.set_meta(_FINGERPRINT, self.folder.fingerprint())
+                _record_folder(transaction, fingerprint=self.folder.fingerprint())
+        elif self.folder:
+            self._has_failed = True
+            with suppress(StorageError), self._ledger.write() as transaction:  # The cause may be a full disk.
+                _record_folder(transaction)
 
     def _release_chroma(self) -> None:
-        # If the fingerprint cannot be saved, nothing is lost: the next process rebuilds the folder.
+        # If the fingerprint cannot be saved, nothing is lost: the next process checks the folder.
         with suppress(StorageError, OSError):
             self._disconnect()
         self._backend.release()
