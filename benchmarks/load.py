@@ -84,12 +84,12 @@ def check(options, app):
         )
 
 
-def recall(options, app, ram_mb):
+def recall(options, app, settings):
     """Return the seconds of each recall, and whether it found its memory. No user is asked twice, so no cache helps."""
     rng = random.Random(app)
     results = []
     users = range(app, options.users, APPS)
-    with open_memory(options, background=False, ram_mb=ram_mb) as memory:
+    with open_memory(options, background=False, **settings) as memory:
         memory.for_user("u0").context("warming up")
         time.sleep(5)  # Chroma's client loads in the background.
         for user in rng.sample(users, min(options.queries, len(users))):
@@ -146,8 +146,8 @@ def load(options, postgres, chroma, say):
 def measure(options, say):
     """Time recalls and check the store. Returns whether anything is wrong."""
     with ProcessPoolExecutor(APPS, PROCESSES) as apps:
-        for label, ram_mb in (("default settings", 512), ("ram_mb=0", 0)):
-            runs = [apps.submit(recall, options, app, ram_mb) for app in range(APPS)]
+        for label, settings in (("default settings", {}), ("ram_mb=0", {"ram_mb": 0})):
+            runs = [apps.submit(recall, options, app, settings) for app in range(APPS)]
             seconds, found = zip(*(result for run in runs for result in run.result()), strict=True)
             p50, p95, p99 = np.percentile(seconds, [50, 95, 99]) * 1000
             say(f"recall, {label}: p50 {p50:.0f}, p95 {p95:.0f}, p99 {p99:.0f} ms; found {sum(found)} of {len(found)}")

@@ -103,7 +103,7 @@ class Settings(BaseSettings):
     """Answer only from memory, with citations."""
     cache_ttl: _Duration | None = None
     """How long an answer may be served again for the same question. The default is no cache."""
-    ram_mb: NonNegativeInt = 512
+    ram_mb: NonNegativeInt = 128
     """Megabytes for the spaces that are searched in RAM. With 0, none is kept, and every search after a small
     space's first uses Chroma and the ledger."""
     stop_words: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_words)] = ()

@@ -124,7 +124,7 @@ def open_store(
     handlers: dict[JobKind, Handler] = {
         "derive": Handler(derivation.run, derivation.ready),
         "embed": Handler(vectorizer.run, vectorizer.ready),
-        "index": Handler(index.run, index.session.available),
+        "index": Handler(index.run, index.session.available, index.session.is_past_start_up),
     }
     if checkpoints:
         resources.callback(checkpoints.close)

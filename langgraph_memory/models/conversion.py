@@ -12,8 +12,9 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from langgraph_memory.errors import ModelError
+from langgraph_memory.models.tokenizing import convert_tokenizer
 
-_FORMAT = 2
+_FORMAT = 3
 """This is part of a converted folder's name, so raising it makes every model convert again."""
 _REVISIONS = {
     "ibm-granite/granite-embedding-311m-multilingual-r2": "44399559930365213510b1ee2eb15ded83374f0e",
@@ -106,7 +107,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 def _convert(model: str, folder: Path) -> None:
     """Write the graph, the arrays around it, the tokenizer, and `about.json`, which says how to read the output."""
-    from langgraph_memory.models.encoder_graph import build_bert, build_modernbert, quantize
+    from langgraph_memory.models.encoder_graph import build_bert, build_modernbert, quantize, save_graph
 
     source, config = _download(model)
     weights = _read_weights(source / "model.safetensors", config)
@@ -115,13 +116,13 @@ def _convert(model: str, folder: Path) -> None:
     max_tokens = min(stated_length or config["max_position_embeddings"], _MOST_TOKENS)
     first_token = _read_json(source / _POOLING).get("pooling_mode_cls_token", False)
     (folder / "about.json").write_text(json.dumps({"max_tokens": max_tokens, "first_token": first_token}), "utf-8")
-    shutil.copyfile(source / "tokenizer.json", folder / "tokenizer.json")
+    convert_tokenizer(source, folder)
 
     if config["model_type"] == "modernbert":
         graph, words = build_modernbert(weights, config, max_tokens), weights["embeddings.tok_embeddings.weight"]
     else:
         graph, words = build_bert(weights, config), weights["embeddings.word_embeddings.weight"]
-    (folder / "encoder.onnx").write_bytes(graph.SerializeToString())
+    save_graph(graph, folder / "encoder.onnx")
     word_values, word_scales = quantize(words)
     arrays: dict[str, Any] = {"words": word_values, "word_scales": word_scales}
     arrays |= {name: weights[stored] for name, stored in _KEPT_AS_ARRAYS.items() if stored in weights}

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from threading import Lock, Semaphore, current_thread, main_thread
 from typing import Any
 
@@ -18,6 +17,8 @@ from numpy.typing import NDArray
 
 from langgraph_memory.errors import ModelError
 from langgraph_memory.models.conversion import ensure_converted
+from langgraph_memory.models.runtime import import_runtime
+from langgraph_memory.models.tokenizing import Tokens, load_tokenizer
 from langgraph_memory.support.forks import ForkAware, watch
 from langgraph_memory.support.limits import UNSTORABLE
 from langgraph_memory.support.threads import in_parallel
@@ -82,12 +83,12 @@ class Encoder(ForkAware):
     def _clip(self, text: str) -> str:
         return UNSTORABLE.sub(" ", text[: self._about["max_tokens"] * _MAX_CHARACTERS_PER_TOKEN])
 
-    def _encode(self, encodings: list[Any], pool: Callable[[Floats], Floats]) -> list[Floats]:
+    def _encode(self, encodings: list[Tokens], pool: Callable[[Floats], Floats]) -> list[Floats]:
         """One vector for each encoding, which `pool` makes from the vectors of its tokens."""
         vectors: dict[int, Floats] = {}
 
         def run(batch: list[int]) -> None:
-            lengths = np.array([len(encodings[index]) for index in batch], np.int32)
+            lengths = np.array([len(encodings[index].ids) for index in batch], np.int32)
             tokens = np.zeros((len(batch), lengths.max(), self._arrays["words"].shape[1]), np.float32)
             for row, index in enumerate(batch):
                 tokens[row, : lengths[row]] = self._look_up(encodings[index])
@@ -99,7 +100,7 @@ class Encoder(ForkAware):
         in_parallel(run, list(_batches_by_length(encodings)), _CORES_FOR_BATCHES)
         return [vectors[index] for index in range(len(encodings))]
 
-    def _look_up(self, encoding: Any) -> Floats:
+    def _look_up(self, encoding: Tokens) -> Floats:
         """The vectors with which a text's tokens enter the model."""
         arrays, ids = self._arrays, np.array(encoding.ids, np.intp)
         vectors: Floats = arrays["words"][ids] * arrays["word_scales"][ids, None]
@@ -143,18 +144,15 @@ class Encoder(ForkAware):
             ) from cause
 
     def _load(self) -> None:
-        # Otherwise the runtime reports usage to Microsoft, from a thread that also makes a forked child hang at exit.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime  # type: ignore[import-untyped]
-
+        onnxruntime = import_runtime()
         folder = ensure_converted(self.model)
         self._about: dict[str, Any] = json.loads((folder / "about.json").read_bytes())
-        self._tokenize = _load_tokenizer(folder / "tokenizer.json", self._about["max_tokens"])
+        self._tokenize = load_tokenizer(folder, self._about["max_tokens"])
         # The arrays are mapped, so only the words that are used take up RAM.
         self._arrays = {file.stem: np.asarray(np.load(file, mmap_mode="r")) for file in folder.glob("*.npy")}
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        # Without this, 8-bit products can overflow on x86 processors that lack the VNNI instructions.
+        # Without this, signed weights that were converted on another machine could overflow on this one.
         options.add_session_config_entry("session.x64quantprecision", "1")
         with self._slot():
             self._session = onnxruntime.InferenceSession(folder / "encoder.onnx", options, ["CPUExecutionProvider"])
@@ -168,27 +166,12 @@ def _mean_of_tokens(states: Floats) -> Floats:
     return states.mean(axis=0)  # type: ignore[no-any-return]
 
 
-def _batches_by_length(encodings: list[Any]) -> Iterator[list[int]]:
+def _batches_by_length(encodings: list[Tokens]) -> Iterator[list[int]]:
     """Group the encodings' indexes, longest first. Texts of similar length share a batch, which saves padding."""
-    order = sorted(range(len(encodings)), key=lambda index: len(encodings[index]), reverse=True)
+    order = sorted(range(len(encodings)), key=lambda index: len(encodings[index].ids), reverse=True)
     start = 0
     while start < len(order):
-        longest = len(encodings[order[start]])
+        longest = len(encodings[order[start]].ids)
         size = max(1, _TOKENS_PER_BATCH // longest)
         yield order[start : start + size]
         start += size
-
-
-def _load_tokenizer(file: Path, max_tokens: int) -> Any:
-    """Return a function that encodes one text or one pair. `encode_batch` is avoided: its threads die in a fork."""
-    import tokenizers
-
-    tokenizer: Any = tokenizers.Tokenizer.from_file(str(file))
-    if hasattr(tokenizer, "compile"):
-        tokenizer.padding = None
-        tokenizer.truncation = tokenizers.Truncation(max_tokens)
-        return tokenizer.compile().encode
-    # Python 3.10 needs the older interface, because tokenizers 1.0 has no build for it.
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(max_tokens)
-    return lambda item: tokenizer.encode(item) if isinstance(item, str) else tokenizer.encode(*item)

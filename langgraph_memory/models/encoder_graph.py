@@ -5,12 +5,17 @@ The graph takes `tokens`, the vectors that the caller has looked up for a batch 
 from disk.
 """
 
+import shutil
 from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper, save_model
+
+from langgraph_memory.models.runtime import import_runtime
 
 Weights = Mapping[str, NDArray[np.float32]]
 Config = Mapping[str, Any]
@@ -18,6 +23,7 @@ Config = Mapping[str, Any]
 _RUNTIME_OPS = "com.microsoft"
 """The domain of the fused operators that ONNX Runtime adds to the standard."""
 _INT8_LIMIT = 127
+_UINT8_ZERO = 128
 _SMALLEST_PEAK = 1e-12
 _OUT_OF_WINDOW = -1e4
 """Adding this to an attention score takes the token out of the softmax."""
@@ -27,6 +33,35 @@ def quantize(matrix: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.
     """A matrix as int8, and for each row the factor that brings it back."""
     scales = np.abs(matrix).max(axis=1).clip(_SMALLEST_PEAK) / np.float32(_INT8_LIMIT)
     return np.rint(matrix / scales[:, None]).astype(np.int8), scales
+
+
+def save_graph(graph: ModelProto, file: Path) -> None:
+    """The weights get a file of their own, which the runtime maps. Inside the graph they would be copied twice."""
+    weights = file.with_suffix(".weights")
+    save_model(graph, file, save_as_external_data=True, location=weights.name)
+    shutil.copymode(file, weights)  # ONNX makes it private, and an image may be built by one user and run by another.
+
+
+def _model(graph: Any) -> ModelProto:
+    versions = [helper.make_opsetid("", 20), helper.make_opsetid(_RUNTIME_OPS, 1)]
+    return helper.make_model(graph, opset_imports=versions, ir_version=9)
+
+
+@cache
+def _signed_weights_overflow() -> bool:
+    """They do on x86 processors without VNNI, where the runtime would make them unsigned at every load."""
+    width, largest_input = 64, 255
+    weights = numpy_helper.from_array(np.full((width, width), _INT8_LIMIT, np.int8), "weights")
+    inputs = [helper.make_tensor_value_info("x", TensorProto.UINT8, [width, width])]
+    outputs = [helper.make_tensor_value_info("y", TensorProto.INT32, [width, width])]
+    product = helper.make_node("MatMulInteger", ["x", "weights"], ["y"])
+    trial = _model(helper.make_graph([product], "trial", inputs, outputs, [weights]))
+    onnxruntime = import_runtime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(trial.SerializeToString(), options, ["CPUExecutionProvider"])
+    (result,) = session.run(None, {"x": np.full((width, width), largest_input, np.uint8)})
+    return bool((result != width * largest_input * _INT8_LIMIT).any())
 
 
 class _Graph:
@@ -64,13 +99,17 @@ class _Graph:
         """
         peak = self.op("ReduceMax", self.op("Abs", x), self.constant([-1]))
         peak = self.op("Max", peak, self.constant(np.float32(_SMALLEST_PEAK)))
-        step, zero = self.constant(np.float32(1 / _INT8_LIMIT)), self.constant(np.uint8(128))
+        step, zero = self.constant(np.float32(1 / _INT8_LIMIT)), self.constant(np.uint8(_UINT8_ZERO))
         rounded = self.op("QuantizeLinear", self.op("Div", x, peak), step, zero)
         results = []
         for layer in layers:
             for matrix in np.split(self._weights[f"{layer}.weight"], split):
                 values, scales = quantize(matrix)
-                inputs = (rounded, self.constant(values.T), step, self.constant(scales), zero)
+                if _signed_weights_overflow():
+                    unsigned = (values.T.astype(np.int16) + _UINT8_ZERO).astype(np.uint8)
+                    inputs = [rounded, self.constant(unsigned), step, self.constant(scales), zero, zero]
+                else:
+                    inputs = [rounded, self.constant(values.T), step, self.constant(scales), zero]
                 result = self.op("Mul", self.op("MatMulIntegerToFloat", *inputs, domain=_RUNTIME_OPS), peak)
                 bias = self._weights.get(f"{layer}.bias")
                 results.append(result if bias is None else self.op("Add", result, self.constant(bias)))
@@ -95,9 +134,7 @@ class _Graph:
         ]
         outputs = [helper.make_tensor_value_info("states", TensorProto.FLOAT, per_token)]
         nodes = [*self._nodes, helper.make_node("Identity", [states], ["states"])]
-        versions = [helper.make_opsetid("", 20), helper.make_opsetid(_RUNTIME_OPS, 1)]
-        graph = helper.make_graph(nodes, "encoder", inputs, outputs, self._constants)
-        return helper.make_model(graph, opset_imports=versions, ir_version=9)
+        return _model(helper.make_graph(nodes, "encoder", inputs, outputs, self._constants))
 
 
 def build_bert(weights: Weights, config: Config) -> ModelProto:

@@ -39,6 +39,7 @@ _FINGERPRINT = "index_fingerprint"
 _INVENTORY = "index_inventory"
 """The key of the embedded Chroma's inventory after its last write. The value is empty while Chroma is closed."""
 _RECONNECT_SECONDS = 5.0
+_START_UP_SECONDS = 15.0
 _MOST_LOADED_BYTES = 64 * 2**20
 """An embedded Chroma keeps each collection that it has written in RAM. Past this much, it is made to let them go."""
 _BYTES_BESIDE_VECTOR = 1000
@@ -106,6 +107,7 @@ class ChromaSession(forks.ForkAware):
         """The collections that the current client has opened, by name."""
         self._client: ClientAPI | None = None
         self._queried_collections: set[str] = set()
+        self._created_at = time.monotonic()
         self._last_query = -math.inf
         self._loaded_bytes: dict[str, int] = {}
         """About how much RAM each collection takes that the current client has written to, if it is embedded."""
@@ -124,6 +126,11 @@ class ChromaSession(forks.ForkAware):
     @property
     def connected(self) -> bool:
         return self._client is not None
+
+    def is_past_start_up(self) -> bool:
+        """Whether leftover index jobs may load Chroma. That takes a second, which a first turn should not share."""
+        is_in_use = self.connected or (self.folder is not None and self.folder.held)
+        return is_in_use or time.monotonic() - self._created_at > _START_UP_SECONDS
 
     def available(self) -> bool:
         """Whether this process may use Chroma. If nobody has the embedded Chroma's lock, this takes it."""

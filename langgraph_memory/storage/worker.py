@@ -41,6 +41,8 @@ class Handler(NamedTuple):
     """Does one bounded batch of the job, and returns whether there is more to do."""
     ready: Callable[[], bool] = lambda: True
     """Returns whether this process can do such work at the moment."""
+    runs_unasked: Callable[[], bool] = lambda: True
+    """Returns whether due work should be taken up now even if no flush of this process waits for it."""
 
 
 def isolate(
@@ -247,7 +249,8 @@ class Worker(forks.ForkAware):
                 if in_background and time.monotonic() > upkeep_due_at:
                     upkeep_due_at = time.monotonic() + POLL_SECONDS
                     self._do_upkeep(thread.kind)
-                if thread.kind in self._handlers and (in_background or thread.flushes):
+                handler = self._handlers.get(thread.kind)
+                if handler and (thread.flushes or (in_background and handler.runs_unasked())):
                     pause = self._run_due_job(thread)
                 last_problem = None
             except Exception as error:
