@@ -1,7 +1,9 @@
 """Connections and transactions on SQLite or Postgres, and the lock that keeps them apart from a fork or a close."""
 
+import math
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -13,6 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from langgraph_memory.errors import MissingExtraError, StorageError, UsageError
+from langgraph_memory.storage import scrubbing
 from langgraph_memory.support import forks
 
 POSTGRES_SCHEMA = "langgraph_memory"
@@ -169,6 +172,8 @@ class Database(forks.ForkAware):
         self._in_use = SharedLock()
         # SQLite makes a waiting writer sleep and poll, whereas a lock lets the next thread go on at once.
         self._write_lock: AbstractContextManager[Any] = threading.Lock() if self.file else nullcontext()
+        self.last_look_up = -math.inf
+        """When `look_up` was last called, by `time.monotonic`. Every turn and every search calls it."""
         self._closed = False
         forks.watch(self)
 
@@ -205,6 +210,7 @@ class Database(forks.ForkAware):
         A turn makes about twenty such reads. On SQLite, SQLAlchemy's execution would take longer than the read does,
         so the statement goes straight to the driver.
         """
+        self.last_look_up = time.monotonic()
         if not self.file:
             return self.fetch(statement, **key)
         try:
@@ -227,12 +233,14 @@ class Database(forks.ForkAware):
         """Remove every byte of deleted rows from the SQLite files. Postgres reclaims them by its own vacuum."""
         if not self.file:
             return
+        scrubbing.scrub(self.file, self._execute_between_writes)
+        if self._execute_between_writes("PRAGMA wal_checkpoint(TRUNCATE)")[0].busy:
+            raise StorageError("A long read kept the ledger's journal from being emptied.")
+
+    def _execute_between_writes(self, sql: str) -> list[Any]:
         with self._in_use, self._write_lock, self.connect() as connection:
-            # VACUUM is needed because secure_delete misses the copies that stay behind when a page is split.
-            connection.exec_driver_sql("VACUUM")
-            blocked = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
-            if blocked:
-                raise StorageError("A long read kept the ledger's journal from being emptied.")
+            result = connection.exec_driver_sql(sql)
+            return list(result) if result.returns_rows else []
 
     def close(self) -> None:
         with self._in_use.exclusive():
