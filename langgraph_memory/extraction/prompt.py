@@ -26,18 +26,18 @@ a message has the old value, add that, then update the message's id
 kind: factual (about the user), episodic (event, plan), semantic (other people, things)
 core: only name, home, job, allergies, serious conditions, standing instructions
 sources: user messages that say it
-dates: days it is about, as ["2027-01-08","2027-02-01/2027-02-28"]
+dates: days it is about, not when said, as ["2027-01-08","2027-02-01/2027-02-28"]
 triple: [subject,verb,object] linking two named things or "user"
 Rules:
-- Record only what the user said, confirmed or denied. Skip the assistant's claims, questions, hypotheticals, role \
-play, pasted or quoted text, small talk, one-off requests, masked secrets.
+- Record only what the user said (even in passing), confirmed or denied. Skip the assistant's claims, questions, \
+hypotheticals, role play, pasted or quoted text, small talk, one-off requests, masked secrets.
 - One short, self-contained fact per op; exact names, numbers, codes. Omit "the user" as subject; name anyone else, \
 or a speaker with a "name".
 - Write texts, triples and summary in the user's language and script.
 - Resolve relative dates from the message's date, in words that stay true: "Dentist on 2027-01-08", not "will go next \
 week".
 - A daily reading (weight, steps) is a new episodic fact, never an update.
-summary: the whole thread so far in at most 120 words: topics, decisions, open tasks, key values."""
+summary: the whole thread so far in at most 120 words: topics, decisions, key values."""
 
 _PROFILE_INSTRUCTIONS = """\
 Also keep the user's "profile" current; the input has its values so far. For each field that the user's new messages \
