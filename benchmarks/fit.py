@@ -3,8 +3,8 @@
     python benchmarks/fit.py FOLDER_OR_FILE ...
 
 The everyday people in `data/everyday/tuning.jsonl` always take part. The model is a softmax over a conversation's
-memories, fitted by Newton's method. Each set is searched three ways: with the default embedder, with a calibrated one,
-and, if it has `facts`, with those stored as well.
+memories, fitted by Newton's method. Each set is searched with the default embedder, with the `multilingual` one, with
+that one calibrated like a stranger's and, if the set has `facts`, with those stored as well.
 """
 
 import argparse
@@ -43,7 +43,7 @@ ROWS_KEPT = 150
 """Rows further down hold too little of the probability to move the fit."""
 CHANGES_OF_TOPIC = 0.3
 """This share of the questions is asked after turns about something else, so that the fit learns to ignore those."""
-FACT_SIGNALS = ("has facts", "its facts")
+FACT_SIGNALS = ("its facts",)
 
 
 class Example(NamedTuple):
@@ -160,6 +160,7 @@ def main() -> None:
         ways = [
             ("ours", default, trained_for(f"local:{default.model}")),
             ("ours-facts", default, trained_for(f"local:{default.model}")),
+            ("ours", other, trained_for(f"local:{other.model}")),
             ("ours", other, calibrate(sentences, 0 * sentences[0])),
         ]
         groups = []
@@ -167,9 +168,7 @@ def main() -> None:
             for system, embeddings, classifier in ways:
                 if chosen := [each for each in conversations if system == "ours" or "facts" in each]:
                     held = stack.enter_context(holding(system, embeddings, *chosen))
-                    groups.append(
-                        (f"{name} {system} {embeddings.model}", Searcher(held, embeddings, classifier), chosen)
-                    )
+                    groups.append((f"{name} {len(groups)}", Searcher(held, embeddings, classifier), chosen))
         for _ in range(ROUNDS):
             data = [
                 each

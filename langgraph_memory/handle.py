@@ -159,15 +159,14 @@ class Handle:
         """
         if min_score is not None and not isinstance(min_score, (int, float)):
             raise UsageError(f"min_score must be a number between 0 and 1, not {min_score!r}.")
-        zone = self.timezone
-        first, last = _period(since, until, zone)
-        hits, keywords_only = self._retriever.search(
+        first, last = (None, None) if since is None and until is None else _period(since, until, self.timezone)
+        hits, zone, keywords_only = self._retriever.search(
             self._reach,
             _checked_query(query),
             limit=check_count("limit", limit),
             kinds=None if kinds is None else _checked_names("kind", kinds, KINDS),
             where=_metadata_test(filter),
-            as_of=None if as_of is None else clock.to_bound(as_of, zone, end_of_day=True),
+            as_of=None if as_of is None else clock.to_bound(as_of, self.timezone, end_of_day=True),
             since=first,
             until=last,
             min_score=min_score,

@@ -5,7 +5,7 @@ for the best of many unrelated texts and about 0.5 for an answer. Sizes and cost
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from math import exp, inf
 from typing import NamedTuple
 
@@ -13,8 +13,8 @@ import numpy as np
 
 from langgraph_memory.language.kinds import IMPERSONAL
 from langgraph_memory.language.terms import PASSAGE, QUARTERS_PER_TOKEN, quarters
-from langgraph_memory.language.traits import CORE
-from langgraph_memory.records import FACTS, MESSAGE
+from langgraph_memory.language.traits import CORE, NAMES
+from langgraph_memory.records import FACTS
 from langgraph_memory.search.block import CLOSING, OPENING, Line, render_day, render_line
 from langgraph_memory.search.pool import Floats
 from langgraph_memory.search.ranking import Hit, Ranking
@@ -34,9 +34,13 @@ _TOKENS_PER_LINE = 10
 _FAR_BEHIND = 10.0
 """A row whose rank is this far below the best one's is not worth its tokens."""
 
-_FACT_HANDICAP = 1.0
-"""A fact holds less detail than its message, so it competes for a line as if its rank were this much lower."""
+_STAND_IN_SHARE = 0.1
+"""The share of a full block that goes to facts whose messages do not fit."""
+_MESSAGE_SHARE_OF_RANK = 0.8
+"""A fact that stands in for a message is as likely to be needed as that is. Its own rank decides the rest."""
 _NEAR_THE_BEST = 3.0
+_MORE_COVERAGE = 0.3
+"""A fact names more than its message does if it has this much more of the query's keywords."""
 _MORE_DETAIL = 60
 """A message that is this much longer than a fact drawn from it has more to tell than that fact."""
 
@@ -45,15 +49,17 @@ _UNPINNED_TOKENS = 30
 """An unmarked line may only seem to belong to the profile, so such lines get this much less than the pinned share."""
 _MOST_PIN_CANDIDATES = 60
 
-_SILENT_BELOW = 0.3
-_FULL_BUDGET_FROM = 0.45
+_SILENT_BELOW = 0.4
+_FULL_BUDGET_FROM = 0.65
 """As the best relevance rises from `_SILENT_BELOW` to this, the block may take from none to all of its budget."""
+_LIKELY_QUOTED = 0.3
+_AMONG_PEOPLE = 0.5
 _STRONG_RELEVANCE = 0.6
 _STRONG_EXACTNESS = 0.5
 _ROWS_JUDGED = 10
 _COVERAGE_WEIGHT = 0.3
-_PERSONAL_BONUS = 0.45
-"""What a query gains in relevance by being about the user, or by asking for something that should suit them."""
+_PERSONAL_BONUS = 0.55
+"""What a query gains in relevance by being personal."""
 _SHORT_HISTORY_BONUS = 0.2
 _SHORT_HISTORY_PASSAGES = 30
 
@@ -89,44 +95,65 @@ def pack(ranking: Ranking, request: BlockRequest) -> list[Hit]:
         elif ranking.ranks[index] >= least_rank and not ranking.is_bare_reply(index):
             candidates.append(index)
 
+    # For a query that is not about the user, pasted text neither breaks the silence nor fills the block.
+    personal = _chance_of_personal(ranking)
+    is_quoted = ranking.chance("quoted") > max(_LIKELY_QUOTED, personal)
     hard_limit = QUARTERS_PER_TOKEN * request.budget
-    soft_limit = hard_limit * _share_of_budget(ranking, candidates)
+    soft_limit = hard_limit * _share_of_budget(ranking, [each for each in candidates if not is_quoted[each]], personal)
     if request.soft_budget is not None:
         soft_limit = min(soft_limit, QUARTERS_PER_TOKEN * request.soft_budget)
-    strong = _strong_matches(ranking, candidates) if soft_limit < hard_limit else set()
-    wanted = candidates if soft_limit else [index for index in candidates if index in strong]
+    strong = _strong_matches(ranking, candidates)
+    wanted = [index for index in candidates if index in strong or (soft_limit and not is_quoted[index])]
     pins = _pin_candidates(ranking, request)
     newer = ranking.newer_statements([*wanted, *pins])
 
-    # The best line goes first, so that under a small budget the profile cannot take its place.
+    def take(indices: Iterable[int], share: float = 1) -> None:
+        for index in indices:
+            block.take(index, newer.get(index), share * (hard_limit if index in strong else soft_limit))
+
+    # A message holds more detail than its facts, so those only stand in for the messages that do not fit.
     in_order = _by_value_for_size(ranking, wanted, soft_limit)
-    for index in in_order[:1]:
-        block.take(index, newer.get(index), hard_limit if index in strong else soft_limit)
+    stand_ins = [index for index in in_order if index in ranking.message_of and not _adds_to_message(ranking, index)]
+    originals = [index for index in in_order if index not in stand_ins]
+
+    # The best line goes first, so that under a small budget the profile cannot take its place.
+    take(originals[:1])
     before_pins = block.spent
     for index in pins:
         reserve = 0 if ranking.row(index).traits & CORE else QUARTERS_PER_TOKEN * _UNPINNED_TOKENS
         limit = min(hard_limit, before_pins + hard_limit * _PINNED_SHARE - reserve)
-        block.take(index, newer.get(index), limit, is_pin=True)
-    for index in in_order[1:]:
-        block.take(index, newer.get(index), hard_limit if index in strong else soft_limit)
+        block.take(_plainest(ranking, index), newer.get(index), limit, is_pin=True)
+    if stand_ins:
+        take(originals[1:], 1 - _STAND_IN_SHARE)
+        take(index for index in stand_ins if not block.has_source_of(index))
+    take(originals[1:])
 
     best_first = sorted(block.lines.items(), key=lambda item: -ranking.ranks[item[0]])
-    return [ranking.hit(index, explain=True, span=(line.start, line.stop)) for index, (line, _) in best_first]
+    return [ranking.hit(index, explain=True, span=(line.start, line.stop)) for index, line in best_first]
 
 
 def _by_value_for_size(ranking: Ranking, indices: list[int], limit: float) -> list[int]:
     sizes = ranking.column("size")[indices]
     sizes = np.where(sizes <= limit * _LARGEST_WHOLE_SHARE, sizes, sizes.clip(max=PASSAGE))
-    facts, messages = ranking.fact_links()
-    has_message = np.isin(indices, facts[~ranking.column("outdated")[messages]])
-    values = ranking.ranks[indices] - _LENGTH_PENALTY * np.log(sizes + _LINE_COST) - _FACT_HANDICAP * has_message
+    ranks_of_messages = ranking.ranks[[ranking.message_of.get(index, index) for index in indices]]
+    ranks = _MESSAGE_SHARE_OF_RANK * ranks_of_messages + (1 - _MESSAGE_SHARE_OF_RANK) * ranking.ranks[indices]
+    values = ranks - _LENGTH_PENALTY * np.log(sizes + _LINE_COST)
     return [indices[position] for position in (-values).argsort(kind="stable").tolist()]
 
 
-class _PricedLine(NamedTuple):
-    line: Line
-    cost: int
-    """The size of the rendered line, without the date above it."""
+def _adds_to_message(ranking: Ranking, fact: int) -> bool:
+    """Whether a fact near the top has what its message may leave to the context: a date, or a name asked for."""
+    if ranking.ranks[fact] < ranking.ranks.max() - _NEAR_THE_BEST:
+        return False
+    row, query = ranking.row(fact), ranking.query.parsed
+    has_more_keywords = ranking.coverage[fact] > ranking.coverage[ranking.message_of[fact]] + _MORE_COVERAGE
+    return bool((row.dates and (query.asks_time or query.periods)) or (row.traits & NAMES and has_more_keywords))
+
+
+def _plainest(ranking: Ranking, pin: int) -> int:
+    """A pinned fact gives its line to its message if that is only a little longer, so that nothing is said twice."""
+    message, sizes = ranking.message_of.get(pin, pin), ranking.column("size")
+    return message if 0 <= sizes[message] - sizes[pin] < _MORE_DETAIL else pin
 
 
 class _Block:
@@ -136,98 +163,57 @@ class _Block:
         self._ranking = ranking
         self._request = request
         self._sizes: list[int] = ranking.column("size").tolist()
-        self._best_rank = ranking.ranks.max()
-        self.lines: dict[int, _PricedLine] = {}
+        self.lines: dict[int, Line] = {}
         self.spent = _FENCE_COST
-        self._days = Counter[int]()
+        self._days: set[int] = set()
         self._whole = set(request.shown)
         self._texts: set[tuple[str, int | None]] = set()
-        self._stand_ins: dict[int, set[Key]] = {}
-        """The facts that stand in for their messages, and give way if those are taken after all."""
-        self._fact_sizes: dict[Key, int] = {}
-        """For each message, the size of those of its facts that are in the prompt to stay."""
+        self._told_earlier = Counter[Key]()
+        """For each message, the size of those of its facts that the prompt holds already."""
 
     def note_shown(self, row: Row) -> None:
-        """Take note of a memory that is in the prompt to stay."""
-        if row.valid_to is not None:  # An outdated message cannot stand in for those of its facts that still hold.
-            self._whole.discard(_key(row))
-        self._texts.add(self._text_key(row))
-        for source in _sources_of(row):
-            self._fact_sizes[source] = self._fact_sizes.get(source, 0) + quarters(row.text)
+        """Take note of a memory that the prompt holds already."""
+        self._note(row)
+        self._told_earlier.update(dict.fromkeys(_sources_of(row), quarters(row.text)))
 
     def take(self, index: int, newer: int | None, limit: float, *, is_pin: bool = False) -> None:
         """Add a row, if the block stays within the limit. An older statement comes only after the `newer` one."""
         if newer is not None and not self._has(newer):
             self.take(newer, None, limit, is_pin=is_pin)
-        if is_pin:
-            self._stand_ins.pop(index, None)
-        if index in self.lines or not (newer is None or self._has(newer)):
-            return
+            if not self._has(newer):
+                return
         is_whole = is_pin or self._sizes[index] <= limit * _LARGEST_WHOLE_SHARE
-        if is_whole and not self._stand_ins and self.spent + self._sizes[index] > limit:
+        if is_whole and self.spent + self._sizes[index] > limit:
             return  # Most rows are turned away here, which saves rendering them.
         row = self._ranking.row(index)
-        stays = is_pin or self._adds_to_its_message(index)
-        if self._repeats(row, self._sizes[index], beside_its_message=stays):
+        line = self._ranking.line(index, (0, len(row.text)) if is_whole else None)
+        if self._has(index) or (row.space_id, row.id, line.start) in self._request.excerpts:
             return
-        line, cost = self._price(index, whole=is_whole)
-        is_whole = line.stop - line.start == len(row.text)
-        if (row.space_id, row.id, line.start) in self._request.excerpts:
-            return
+        day = line.day(self._ranking.query.zone)
+        cost = quarters(render_line(line, cite=self._request.cite)) + (0 if day in self._days else _DATE_COST)
+        if self.spent + cost <= limit:
+            self.spent += cost
+            self._days.add(day)
+            self.lines[index] = line
+            if line.stop - line.start == len(row.text):
+                self._whole.add(_key(row))
+            self._note(row)
 
-        stands_for_facts = is_whole and row.valid_to is None
-        replaced = [fact for fact, sources in self._stand_ins.items() if stands_for_facts and _key(row) in sources]
-        day = row.day(self._ranking.query.zone)
-        saved = sum(self.lines[fact].cost for fact in replaced)
-        if self.spent + cost - saved + (0 if self._days[day] else _DATE_COST) > limit:
-            return
-        self._add(index, _PricedLine(line, cost))
-        for fact in replaced:
-            self._remove(fact)
-        if stands_for_facts:
-            self._whole.add(_key(row))
-        if stays or not _sources_of(row):
-            self.note_shown(row)
-        else:
-            self._stand_ins[index] = _sources_of(row)
+    def has_source_of(self, fact: int) -> bool:
+        """Whether the prompt or the block has, whole and still true, a message that this fact was drawn from."""
+        return not self._whole.isdisjoint(_sources_of(self._ranking.row(fact)))
 
-    def _add(self, index: int, priced: _PricedLine) -> None:
-        day = priced.line.day(self._ranking.query.zone)
-        self.spent += priced.cost + (0 if self._days[day] else _DATE_COST)
-        self._days[day] += 1
-        self.lines[index] = priced
-
-    def _remove(self, index: int) -> None:
-        del self._stand_ins[index]
-        priced = self.lines.pop(index)
-        day = priced.line.day(self._ranking.query.zone)
-        self._days[day] -= 1
-        self.spent -= priced.cost + (0 if self._days[day] else _DATE_COST)
+    def _note(self, row: Row) -> None:
+        if row.valid_to is not None:  # An outdated message cannot stand in for those of its facts that still hold.
+            self._whole.discard(_key(row))
+        self._texts.add(self._text_key(row))
 
     def _has(self, index: int) -> bool:
+        """Whether the block or the prompt has this row or the same text, or the prompt has facts that tell as much."""
         row = self._ranking.row(index)
-        return index in self.lines or self._repeats(row, self._sizes[index], beside_its_message=False)
-
-    def _repeats(self, row: Row, size: int, *, beside_its_message: bool) -> bool:
-        """Whether the prompt has this row, the same text, this fact's message, or a fact that tells as much."""
-        if _key(row) in self._request.shown or self._text_key(row) in self._texts:
+        if index in self.lines or _key(row) in self._request.shown or self._text_key(row) in self._texts:
             return True
-        if row.form == MESSAGE:
-            return size < self._fact_sizes.get(_key(row), -_MORE_DETAIL) + _MORE_DETAIL
-        return not beside_its_message and not self._whole.isdisjoint(_sources_of(row))
-
-    def _adds_to_its_message(self, index: int) -> bool:
-        """Whether a fact near the top has what its message may leave to the context: a date, or a name asked for."""
-        ranking = self._ranking
-        if ranking.ranks[index] < self._best_rank - _NEAR_THE_BEST or not _sources_of(ranking.row(index)):
-            return False
-        asks_date = ranking.query.parsed.asks_time or bool(ranking.query.parsed.periods)
-        return (asks_date and ranking.row(index).dates is not None) or ranking.names_more_than_its_messages(index)
-
-    def _price(self, index: int, *, whole: bool) -> _PricedLine:
-        row = self._ranking.row(index)
-        line = self._ranking.line(index, (0, len(row.text)) if whole else None)
-        return _PricedLine(line, quarters(render_line(line, cite=self._request.cite)))
+        return _key(row) in self._told_earlier and self._sizes[index] < self._told_earlier[_key(row)] + _MORE_DETAIL
 
     def _text_key(self, row: Row) -> tuple[str, int | None]:
         """What two rows share if they say the same. For an event that includes the day, since events can recur."""
@@ -251,7 +237,9 @@ def _pin_candidates(ranking: Ranking, request: BlockRequest) -> list[int]:
     if not request.opening:
         return []
     is_core = ranking.column("traits") >= CORE
-    personal = ((is_core | ranking.in_profile()) & ranking.visible).nonzero()[0]
+    # Among several people, a message may tell who its speaker is, but not who the user is.
+    reads_as_core = ranking.in_profile() & (ranking.among_people < _AMONG_PEOPLE or ranking.signals["note"] > 0)
+    personal = ((is_core | reads_as_core) & ranking.visible).nonzero()[0]
     best_first = personal[np.lexsort((-ranking.ranks[personal], ~is_core[personal]))][:_MOST_PIN_CANDIDATES]
     return [index for index in best_first.tolist() if ranking.row(index).scope.space == request.own_space]
 
@@ -275,14 +263,18 @@ def _relevance(ranking: Ranking, indices: list[int]) -> Floats:
     return relevance
 
 
-def _share_of_budget(ranking: Ranking, candidates: list[int]) -> float:
+def _chance_of_personal(ranking: Ranking) -> float:
+    """How likely the query is to be about the user or their past, or to ask for something that should suit them."""
+    query = ranking.query
+    if query.parsed.asks_assistant or "speaker" in ranking.signals:
+        return 1.0
+    return 1 - query.chance(*IMPERSONAL) if query.reading else float(query.parsed.is_first_person)
+
+
+def _share_of_budget(ranking: Ranking, candidates: list[int], personal: float) -> float:
     """How much of the budget the block may take, from 0 for a request that has nothing to do with memory, to 1."""
     if not candidates:
         return 0.0
-    query = ranking.query
-    personal = 1 - query.chance(*IMPERSONAL) if query.reading else float(query.parsed.is_first_person)
-    if query.parsed.asks_assistant or "speaker" in ranking.signals:
-        personal = 1
     relevance = float(_relevance(ranking, candidates[:_ROWS_JUDGED]).max()) + _PERSONAL_BONUS * personal
     # The thresholds allow for the best of many unrelated texts. The best of a handful scores less by chance.
     relevance += _SHORT_HISTORY_BONUS * exp(-ranking.distinct_passages / _SHORT_HISTORY_PASSAGES)

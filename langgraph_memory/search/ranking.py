@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate
 from math import tanh
 from typing import NamedTuple
 
 import numpy as np
 
-from langgraph_memory.language.traits import NAMES
 from langgraph_memory.search.block import Line
 from langgraph_memory.search.pool import Floats, Indices, Mask, Pool, ScoreBaseline
 from langgraph_memory.search.signals import PoolMatch, PreparedQuery, Signals
@@ -33,7 +33,6 @@ _NEWER_GAIN = 20
 _LASTING = 0.5
 _SAME_SUBJECT = 0.3
 _ALIKE = {True: 0.15, False: 0.35}
-_MORE_COVERAGE = 0.3
 _LEAST_LENGTH = 1e-6
 _LINK_SEEDS = 3
 _LEAST_SEED_LEAD = 0.7
@@ -150,6 +149,14 @@ class Ranking:
         facts = _concatenate([match.features.facts + start for match, start in numbered])
         return facts, _concatenate([match.features.messages_of_facts + start for match, start in numbered])
 
+    @cached_property
+    def message_of(self) -> dict[int, int]:
+        """For each fact, the best of the messages that it was drawn from, if any of those is visible and still true."""
+        facts, messages = self.fact_links()
+        usable = (self.visible & ~self.column("outdated"))[messages].nonzero()[0]
+        worst_first = usable[self.ranks[messages[usable]].argsort()]
+        return dict(zip(facts[worst_first].tolist(), messages[worst_first].tolist(), strict=True))
+
     def chance(self, kind: str) -> Floats:
         """For each row, the probability that it is of one of the kinds in `RowKinds`. It is 0 without a classifier."""
         return _concatenate(
@@ -190,12 +197,6 @@ class Ranking:
         """Whether a row is a reply with no content of its own, such as "OK."."""
         pool, passage = self._best_passage(index)
         return bool(self.signals["assistant"][index]) and not pool.passages["length"][passage]
-
-    def names_more_than_its_messages(self, fact: int) -> bool:
-        """Whether a fact has a name, and more of the query's keywords than any message that it was drawn from."""
-        facts, messages = self.fact_links()
-        most = self.coverage[messages[facts == fact]].max(initial=0)
-        return bool(self.row(fact).traits & NAMES and self.coverage[fact] > most + _MORE_COVERAGE)
 
     def _likeness(self, indices: Sequence[int], others: Sequence[int]) -> Floats:
         """The cosine between each of some rows and each of others, about the space's mean."""

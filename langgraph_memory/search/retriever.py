@@ -52,6 +52,8 @@ class Found(NamedTuple):
     """The result of a search."""
 
     hits: list[Hit]
+    zone: tzinfo
+    """The caller's time zone."""
     keywords_only: bool = False
     """Whether the query could not be embedded."""
 
@@ -107,7 +109,7 @@ class Retriever:
         visibility = Visibility(clock.now(), subscopes, kinds, as_of, where, since, until)
         ranking = self.rank(reach, query, visibility, limit) if limit else None
         if ranking is None:
-            return Found([])
+            return Found([], self._zones.read(reach))
         best = _best_distinct(ranking, visibility, max(limit, RERANKED_ROWS) if self._reranker else limit)
         if self._reranker and best:
             rerank(self._reranker, ranking, best[:RERANKED_ROWS], weight=1)
@@ -115,7 +117,7 @@ class Retriever:
         hits = [ranking.hit(index, explain=explain) for index in best[:limit]]
         if min_score is not None:
             hits = [hit for hit in hits if hit.score >= min_score]
-        return Found(hits, keywords_only=ranking.query.vector is None and bool(query.strip()))
+        return Found(hits, ranking.query.zone, keywords_only=ranking.query.vector is None and bool(query.strip()))
 
     def recall(
         self,

@@ -210,8 +210,6 @@ class RowFeatures:
             "only asks": table["only_asks"],
             "said again": self.is_message * np.log1p(pool.later_copies()),
         }
-        if len(self.facts):
-            priors["has facts"] = np.bincount(self.messages_of_facts, minlength=len(table)) > 0
         self.priors: Signals = {name: values.astype(np.float32) for name, values in priors.items()}
 
 
@@ -305,7 +303,6 @@ class PoolMatch:
         of_replies = _pad_for_neighbours(meaning * features.priors["assistant"] * self._visible)
         return {
             "meaning": meaning,
-            "meaning of a note": above_average * features.priors["note"],
             "meaning of the reply": of_replies[neighbours[1]],
             "meaning nearby": nearby,
         }
@@ -343,7 +340,6 @@ class PoolMatch:
         of_questions = _pad_for_neighbours(row_scores * share_lent * features.has[traits.ASKS])
 
         signals["keywords"] = row_scores
-        signals["keywords of a note"] = row_scores * features.priors["note"]
         signals["keywords nearby"] = np.log1p(_KEYWORD_SATURATION * (weights @ nearby))
         signals["answers a question"] = of_questions[pool.neighbours[-1]]
         return _KeywordMatch(signals, passage_scores, coverage)

@@ -2,6 +2,7 @@
 
 import time
 from datetime import date, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
 from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,6 +18,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _DATETIME_PARSER = TypeAdapter(datetime)
 
+_CACHED_DAYS = 4096
 EARLIEST = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 LATEST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 """The first and the last time that a `datetime` can hold."""
@@ -42,9 +44,12 @@ def span(duration: timedelta) -> int:
 
 def to_datetime(stamp: int) -> datetime:
     """A stamp that no `datetime` can hold gives the nearest one, so that one such row cannot make every read fail."""
-    return _EPOCH + timedelta(microseconds=min(max(stamp, EARLIEST), LATEST))
+    if not EARLIEST <= stamp <= LATEST:
+        stamp = min(max(stamp, EARLIEST), LATEST)
+    return _EPOCH + stamp * _MICROSECOND
 
 
+@lru_cache(_CACHED_DAYS)
 def to_date(day: int) -> date:
     return to_datetime(day * DAY).date()
 
