@@ -96,7 +96,7 @@ def example(group: str, ranking: Ranking, among: np.ndarray, evidence: np.ndarra
     signals[:, [NAMES.index(name) for name in without]] = 0
     best = np.argsort(np.where(among, -ranking.ranks, np.inf))[:ROWS_KEPT]
     kept = np.union1d(best[among[best]], (evidence & among).nonzero()[0])
-    conditions = np.array([1, round(ranking.among_people, 1), not ranking.has_subjects], np.float32)
+    conditions = np.array([1, ranking.among_people, not ranking.has_subjects], np.float32)
     return Example(group, signals[kept], conditions, fixed[kept], evidence[kept])
 
 
@@ -177,7 +177,7 @@ def main() -> None:
                 for each in examples(group, searcher, conversation)
             ]
             weights.FITTED.update(zip(NAMES, map(tuple, (fit(data).round(2) + 0).tolist()), strict=True))
-            weights.blend.cache_clear()
+            weights.weights_for.cache_clear()
     print("FITTED = {", *(f'    "{name}": {numbers},' for name, numbers in weights.FITTED.items()), "}", sep="\n")
 
 

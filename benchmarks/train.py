@@ -107,8 +107,8 @@ def joined(*parts: Examples) -> Examples:
 
 def train(embeddings: CachedEmbeddings) -> tuple[Classifier, list[float]]:
     """The classifier, and its accuracy for kinds, for the subjects of statements and for those of queries."""
-    by_kind, groups, in_passing = read("kinds.tsv"), read("subjects.tsv"), read("in_passing.tsv")
-    columns = [[row["text"] for row in rows] for rows in (by_kind, in_passing)]
+    by_kind, groups, stated = read("kinds.tsv"), read("subjects.tsv"), read("statements.tsv")
+    columns = [[row["text"] for row in rows] for rows in (by_kind, stated)]
     columns += [[group[name] for group in groups] for name in ("told", "changed", "asked", "request")]
     raw = [np.array(embeddings.embed_documents(texts), np.float32) for texts in columns]
     mean = np.vstack(raw).mean(axis=0)
@@ -123,13 +123,13 @@ def train(embeddings: CachedEmbeddings) -> tuple[Classifier, list[float]]:
         labelled(request, [["request"]] * len(groups), KINDS),
     )
     # A request that tells something in passing is a request when it is asked, and a statement when it is recalled.
-    memory_kinds = joined(query_kinds, labelled(mixed, [[kind_of(row["subject"])] for row in in_passing], KINDS))
+    memory_kinds = joined(query_kinds, labelled(mixed, [[kind_of(row["subject"])] for row in stated], KINDS))
 
     subjects = sorted({group["subject"] for group in groups})
     of_group = [[group["subject"]] for group in groups]
     statements = joined(
         *(labelled(vectors, of_group, subjects) for vectors in (told, changed)),
-        labelled(mixed, [[row["subject"]] for row in in_passing], subjects),
+        labelled(mixed, [[row["subject"]] for row in stated], subjects),
     )
     who = of_any_kind[[row["kinds"] == "who" for row in by_kind]]
     queries = joined(

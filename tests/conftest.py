@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from langgraph_memory import Memory
 from langgraph_memory.models import local
 from langgraph_memory.search import examples, working_sets
+from langgraph_memory.support import clock
 from langgraph_memory.testing import HashEmbeddings
 from tests.support import speed
 from tests.support.gemini import FakeGemini
@@ -60,6 +61,18 @@ def quick_embedders(monkeypatch, request):
     if request.node.get_closest_marker("slow") is None:
         monkeypatch.setattr(local, "DEFAULT_EMBEDDER", "multilingual")
     monkeypatch.setattr(examples, "_PATIENCE_SECONDS", 60.0)
+
+
+@pytest.fixture
+def set_time(monkeypatch):
+    """Sets memory's clock, which then runs on."""
+    real_now = clock.now
+
+    def set_(moment):
+        shift = clock.to_stamp(moment) - real_now()
+        monkeypatch.setattr(clock, "now", lambda: real_now() + shift)
+
+    return set_
 
 
 @pytest.fixture

@@ -77,10 +77,12 @@ class Ranking:
         """For each row that `adjust` has moved, what each reason added to its rank."""
 
         following, spoken = map(sum, zip(*(match.features.among_people for match in self._matches), strict=True))
-        self.among_people = following / max(1, spoken)
+        self.among_people = round(following / max(1, spoken), 1)
         """The share of people's messages that follow another person's. In a chat with an assistant it is 0."""
         self.has_subjects = bool(query.reading and len(query.reading.subjects))
-        self.weights = weights_for(self.among_people, has_subjects=self.has_subjects)
+        self.weights = weights_for(
+            self.among_people, has_classifier=query.classifier is not None, has_subjects=self.has_subjects
+        )
         self.signals = _concatenate_signals(self._matches)
         self.signals |= self._uniqueness_signals()
         self.ranks = np.where(self.visible, self._weighted_sum(self.signals), -np.inf).astype(np.float64)

@@ -45,7 +45,7 @@ FITTED = {
 
 1. its weight in a chat with an assistant;
 2. what is added in a conversation among people, where a message's neighbours say more about it;
-3. what is added where the classifier knows no subjects, or there is none.
+3. what is added with a calibrated classifier, which knows no subjects, or with none.
 """
 
 CHOSEN = {
@@ -64,17 +64,15 @@ CHOSEN = {
 "keywords" is set so that a message with the query's words always ranks above the neighbours that it lends them to.
 """
 
-
-def weights_for(among_people: float, *, has_subjects: bool) -> dict[str, float]:
-    """The weights for one search. `among_people` is the share of people's messages that follow another person's."""
-    return blend(round(among_people, 1), has_subjects)
+WITHOUT_CLASSIFIER = {"keywords": 2.5, "meaning": 0.4, "meaning nearby": 0.05, "like the best": 0.05}
+"""These replace the weights above if the embedder is down or has failed its calibration. Words then count for more."""
 
 
 @lru_cache
-def blend(among_people: float, has_subjects: bool) -> dict[str, float]:
-    """Add up each signal's numbers, as far as they apply."""
+def weights_for(among_people: float, *, has_classifier: bool, has_subjects: bool) -> dict[str, float]:
+    """The weights for one search. `among_people` is the share of people's messages that follow another person's."""
     fitted = {
         name: base + among_people * for_people + (0 if has_subjects else without_subjects)
         for name, (base, for_people, without_subjects) in FITTED.items()
     }
-    return fitted | CHOSEN
+    return fitted | CHOSEN | ({} if has_classifier else WITHOUT_CLASSIFIER)

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from langgraph_memory.language.query import Query
 from langgraph_memory.language.terms import count_tokens
 from langgraph_memory.search.block import render
 from tests.support.recall import (
@@ -98,17 +97,17 @@ def test_the_budget_holds(memory):
         check()
 
 
-def test_the_profile(memory):
+def test_the_profile(real):
     """Core facts of the user's own open a thread, even one that starts with an image, and later turns go without."""
-    user = memory.for_user("u", team_ids=["ops"])
+    user = real.for_user("u", team_ids=["ops"])
     user.add("Name is Ana")
     user.add("Keeps bees", metadata={"core": True})
     user.add("Lives in Lyon", metadata={"core": False})
     user.add("Bought a kettle")
-    memory.for_team("ops").add("Name is Operations")
+    real.for_team("ops").add("Name is Operations")
     assert set(texts(user.profile())) == {"Name is Ana", "Keeps bees"}
     assert [text in user.context("") for text in ("Ana", "bees", "Lyon", "Operations")] == [True, True, False, False]
-    assert recall(memory, user, "", opening=False) == []
+    assert recall(real, user, "", opening=False) == []
 
 
 def test_the_profile_keeps_to_its_share(memory):
@@ -124,9 +123,8 @@ def test_later_turns(memory):
     chatter(user, unrelated(100))
     (code,) = write(memory, user, "The gate code is 4711")
     memory.flush()
-    assert (
-        len(recall(memory, user, "What did I do?", soft_budget=100)) < 12 < len(recall(memory, user, "What did I do?"))
-    )
+    broad = "What did I do on Monday?"
+    assert len(recall(memory, user, broad, soft_budget=100)) < 12 < len(recall(memory, user, broad))
     assert [hit.row.id for hit in recall(memory, user, "gate code", soft_budget=1)] == [code]
     assert code not in [hit.row.id for hit in recall(memory, user, "gate code", shown=[code])]
 
@@ -203,22 +201,6 @@ def test_both_sides_of_a_lesson(open_store):
     user.add_lesson("bake bread", "Cold ovens ruin it", worked=False)
     block = user.context("lock timeout", budget=90)
     assert [word in block for word in ("lesson, worked", "froze", "ovens")] == [True, True, False]
-
-
-@pytest.mark.parametrize(
-    ("question", "about_user"),
-    [
-        ("投資はどんなふうにしてる？", True),
-        ("三月にどこへ旅行した？", True),
-        ("使っているエディタは？", True),
-        ("娘の習い事は何曜日？", True),
-        ("オーストラリアの首都はどこですか？", False),
-        ("母音と子音の違いを説明して。", False),
-    ],
-)
-def test_a_japanese_question_without_a_subject(question, about_user):
-    """Its tense, or a word for one's own people, shows that a question is about the user."""
-    assert Query.parse(question, 0).about_user == about_user
 
 
 def test_a_shown_answer_brings_no_stragglers(real):

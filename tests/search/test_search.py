@@ -1,6 +1,6 @@
 """Each claim holds in RAM and by Chroma, and on both backends where the servers run."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import timedelta
 
 import pytest
 from langchain_core.documents import BaseDocumentCompressor
@@ -127,12 +127,12 @@ def test_an_answer_is_found_by_its_question(open_store):
     assert "Dr Okafor." in texts(user.search("Which dentist do I go to?", limit=3))
 
 
-def test_time_steers_the_search(memory):
+def test_time_steers_the_search(memory, set_time):
     """Of like memories, the one from the period that the query names comes first."""
-    user, now = memory.for_user("u"), datetime.now(timezone.utc)
-    days = {"yesterday": now - timedelta(1), "2025年5月": "2025-05-20", "in March 2024": "2024-03-09"}
-    days["last March"] = f"{now.year - (now.month <= 3)}-03-02"
-    days["先週"] = now - timedelta(now.weekday() + 6)
+    set_time("2026-06-17T12:00Z")
+    user = memory.for_user("u")
+    days = {"yesterday": "2026-06-16", "2025年5月": "2025-05-20", "in March 2024": "2024-03-09"}
+    days |= {"last March": "2026-03-02", "先週": "2026-06-09"}
     chatter(user, unrelated(30))
     ids = {when: say(user, "We went out for lunch.", thread=when, at=at)[0].id for when, at in days.items()}
     memory.flush()

@@ -1,32 +1,22 @@
-"""Each fitted signal settles the order of two messages that are otherwise alike."""
+"""Each fitted signal favours the message that it is meant to favour, so a weight that is lost or turned fails here."""
 
 from typing import NamedTuple
 
 import pytest
 
 from langgraph_memory import Memory
+from langgraph_memory.scopes import Reach
+from langgraph_memory.search.visibility import Visibility
 from langgraph_memory.search.weights import FITTED
-from tests.support.embeddings import PlacedEmbeddings
-from tests.support.recall import open_retriever, recall_with, unrelated
+from langgraph_memory.support import clock
+from tests.support.recall import REAL, open_retriever, unrelated, write
 
-# "Ocean" means the same as "sea", and "woods" as "forest". A lake is somewhat like the sea, and a desert is the
-# opposite of a forest. Texts that have none of these words are all alike.
-MEANINGS = {
-    "ocean": [0, 1, 0, 0],
-    "sea": [0, 1, 0, 0],
-    "lake": [0, 0.8, 0.6, 0],
-    "forest": [0, 0, 1, 0],
-    "woods": [0, 0, 1, 0],
-    "desert": [0, 0, -1, 0],
-    "owls": [0, 0, 0, 1],
-    "": [1, 0, 0, 0],
-}
+NOW = clock.to_stamp("2026-06-17T12:00:00Z")  # a Wednesday
 PARAGRAPH = "The kayak leaks. " + "Water gets in near the seat. " * 12
-GAP = ["Right.", "Well.", "Fine.", "Good."]
 
 
 class Case(NamedTuple):
-    """Two runs of messages. In each, the one to be compared is marked with a star.
+    """Two threads. In each, the message to be compared is the one with a star, or else the last.
 
     A message is a text of the user's, or a dict of its fields.
     """
@@ -34,93 +24,111 @@ class Case(NamedTuple):
     query: str
     loser: list
     winner: list
-    same_thread: bool = True
-    for_prompt: bool = False
+    among_people: bool = False
+    earlier_turns: str = ""
 
 
 def reply(text):
     return {"role": "assistant", "content": text}
 
 
+def on(day, text):
+    return {"created_at": day, "content": text}
+
+
 CASES = {
-    "meaning": Case("ocean", ["A calm sea.", "*A calm lake?"], ["A wild sea.", "*A wild sea?"]),
-    "meaning of the reply": Case("ocean", ["*Pick one.", "The grey sea."], ["*Choose one.", reply("The blue sea.")]),
-    "meaning nearby": Case("ocean", ["The hill.", "*It was cold."], ["The sea.", "*It was warm."]),
-    "keywords nearby": Case("dentist", ["The barber.", "*It was cold."], ["The dentist.", "*It was warm."]),
-    "answers a question": Case("dentist", ["That dentist.", "*Okafor."], ["Which dentist?", "*Lindqvist."]),
+    "meaning": Case("the ocean", ["A tax form."], ["A wild sea."]),
+    "meaning of the reply": Case("the ocean", ["*Pick one.", reply("A tax form.")], ["*Choose.", reply("The sea.")]),
+    "meaning nearby": Case("the ocean", ["A tax form.", "Was it late?"], ["A wild sea.", "Was it soon?"]),
+    "keywords nearby": Case("dentist", ["The barber.", "It was cold."], ["The dentist.", "It was warm."]),
+    "answers a question": Case("dentist", ["That dentist.", "Okafor."], ["Which dentist?", "Lindqvist."]),
     "speaker": Case(
         "What does Ben play?",
-        [{"name": "Ana", "content": "*I play jazz."}],
-        [{"name": "Ben", "content": "*I play folk."}],
+        [{"name": "Ana", "content": "I play jazz."}],
+        [{"name": "Ben", "content": "I play folk."}],
     ),
-    "date": Case(
-        "lunch in March 2024",
-        [{"created_at": "2024-08-09", "content": "*Lunch was soup."}],
-        [{"created_at": "2024-03-09", "content": "*Lunch was rice."}],
+    "subject": Case("Where do I live?", ["I'm allergic to nuts."], ["We moved to Porto."]),
+    "bears on it": Case("Pick a snack for me", ["I drive a red Mazda."], ["I'm allergic to nuts."]),
+    "lasting": Case("What's my dog's name?", ["What is 15% of 240?"], ["I have two cats."]),
+    "identity": Case("What do you know about me?", ["Thanks!"], ["My name is Ana."]),
+    "no topic": Case("What do you know about me?", ["What do you know about it?"], ["We moved to Porto."]),
+    "constraint": Case("Pick a restaurant for me", ["Thanks!"], ["I'm allergic to nuts."]),
+    "standing wish": Case("Plan me a trip", ["Thanks!"], ["From now on, keep your answers short."]),
+    "preference": Case("Recommend a tea for me", ["I poured green tea."], ["I prefer green tea."]),
+    "plan": Case("What have I got coming up?", ["Thanks!"], ["We're flying to Rome next month."]),
+    "event": Case("What did I do yesterday?", ["Thanks!"], ["Just got back from a run."]),
+    "quoted": Case("pilot", ['Proofread this: "I am a pilot and I live in Ohio."'], ["I trained as a pilot."]),
+    "tells a time": Case("When did the kayak leak?", ["The kayak leaked badly."], ["The kayak leaked yesterday."]),
+    "said then": Case("lunch on 9 March 2024", [on("2024-03-10", "Soup.")], [on("2024-03-09", "Rice.")]),
+    "said soon after": Case("lunch on 9 March 2024", [on("2024-08-09", "Soup.")], [on("2024-03-10", "Rice.")]),
+    "speaks of that date": Case("news of 3 May 2026", ["It rained on 9 May 2026."], ["It hailed on 3 May 2026."]),
+    "planned for that date": Case("What have I got next week?", ["Dentist on 9 July."], ["Barber on 24 June."]),
+    "upcoming": Case("What have I got coming up?", ["Dentist on 9 May 2026."], ["Barber on 9 July 2026."]),
+    "meaning of earlier turns": Case(
+        "and how old is she?", ["The kettle is old."], ["My sister turned forty."], earlier_turns="How is my sister?"
     ),
-    "tells a time": Case("When did the kayak leak?", ["*The kayak leaked badly."], ["*The kayak leaked yesterday."]),
-    "tells a number": Case("How many hens?", ["*There are brown hens."], ["*There are six hens."]),
-    "long turn": Case("kayak", [f"*{PARAGRAPH}\n\n{PARAGRAPH}"], [f"*{PARAGRAPH}"]),
-    "substance": Case("anything", ["*Nice."], ["*Nice walk along quiet canals."]),
-    "news": Case("kayak", ["*The kayak is green."], ["*The kayak is stolen."]),
-    "first person": Case("kayak", ["*They sold the kayak."], ["*We sold the kayak."]),
-    "names something": Case("kayak", ["*The kayak is in storage."], ["*The kayak is in Tartu."]),
-    "opens a thread": Case("kayak", [*GAP, "*The kayak is green."], ["*The kayak is red."], same_thread=False),
-    "standing wish": Case("tea", ["*People serve tea hot."], ["*Always serve tea hot."], for_prompt=True),
-    "preference": Case("tea", ["*I poured green tea."], ["*I prefer green tea."], for_prompt=True),
-    "thread": Case(
-        "kayak", [*GAP, "*It was cold."], [*GAP, *GAP, "*It was warm.", *GAP, "The kayak."], same_thread=False
+    "assistant": Case("kayak", [reply("The kayak is green.")], ["The kayak is red."]),
+    "assistant asked for": Case("What did you recommend?", ["Try Dune."], [reply("Try Emma.")]),
+    "long turn": Case("kayak", [f"{PARAGRAPH}\n\n{PARAGRAPH}"], [PARAGRAPH]),
+    "substance": Case("anything", ["Nice."], ["Nice long walk along quiet canals past old brick warehouses."]),
+    "news": Case("kettle", ["I borrowed the kettle."], ["I descaled the samovar."]),
+    "names something": Case("kayak", ["The kayak is in storage."], ["The kayak is in Tartu."], among_people=True),
+    "opens a thread": Case("kayak", ["Well.", "Right.", "The kayak is green."], ["The kayak is red."]),
+    "only asks": Case("kayak", ["Is the kayak green?"], ["The kayak is red."]),
+    "thread": Case("kayak", ["It was cold."], ["*It was warm.", "Well.", "Right.", "The kayak."], among_people=True),
+    "like the best": Case("ZX-9981", ["A tax form."], ["*The heating is out.", "Well.", "So.", "Boiler: ZX-9981"]),
+    "newer on that subject": Case(
+        "Do I live in Nakano?", [on("2026-01-01", "I live in Nakano.")], [on("2026-05-01", "We moved to Kamakura.")]
     ),
-    "like the best": Case("owls", ["*A wide desert."], ["*The wide woods.", *GAP, "The forest owls."]),
 }
 
 
-def fields_of(message):
-    return {"role": "user", **({"content": message} if isinstance(message, str) else message)}
-
-
 def store(user, messages, thread):
-    """Stores a run of messages and a gap after it, and returns the id of the starred one."""
-    fields = [fields_of(message) for message in [*messages, *GAP]]
-    starred = next(position for position, each in enumerate(fields) if each["content"].startswith("*"))
+    """Stores a thread, and returns the id of the message to be compared."""
+    given = [each if isinstance(each, dict) else {"content": each} for each in messages]
+    fields = [{"role": "user", "created_at": "2026-06-01", **each} for each in given]
+    starred = next((place for place, each in enumerate(fields) if each["content"].startswith("*")), -1)
     fields[starred]["content"] = fields[starred]["content"].removeprefix("*")
-    return user.add_messages(fields, thread_id=thread)[starred].id
+    return user.add_messages(fields, thread_id=f"{user.scope.user_id}: {thread}")[starred].id
+
+
+def store_background(user, *, among_people=False):
+    names = ["Kim", "Lee"] if among_people else [None]
+    said = enumerate(unrelated(60))
+    store(user, [on("2023-01-01", text) | {"name": names[place % len(names)]} for place, text in said], "background")
 
 
 @pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    """A store with one user for each case, and the ids of each case's loser and winner."""
-    with Memory(tmp_path_factory.mktemp("store"), embeddings=PlacedEmbeddings(MEANINGS), consolidate=False) as memory:
-        ids = {}
-        for signal, case in CASES.items():
-            user = memory.for_user(signal)
-            # An earlier message has all the words of both runs, so that neither is news unless the case is about that.
-            known = case.loser if signal == "news" else case.loser + case.winner
-            words = " ".join(dict.fromkeys(fields_of(message)["content"] for message in known))
-            # The signs of news count in full only among a hundred messages.
-            earlier = [("tool", words), *(("user", text) for text in unrelated(100))]
-            user.add_messages(earlier, thread_id=signal)
-            # The order gives the loser a slight edge: it is nearer the start of the thread, or is in the newer thread.
-            if case.same_thread:
-                loser = store(user, case.loser, signal)
-                winner = store(user, case.winner, signal)
-            else:
-                winner = store(user, case.winner, f"{signal}: winner")
-                loser = store(user, case.loser, f"{signal}: loser")
-            ids[signal] = loser, winner
-        memory.flush()
-        yield memory, ids
+def memory(tmp_path_factory):
+    with Memory(tmp_path_factory.mktemp("store"), embeddings=REAL, consolidate=False) as memory:
+        yield memory
 
 
-@pytest.mark.parametrize("signal", FITTED)
-def test_a_signal_settles_a_tie(stored, signal):
-    """The message that has the signal ranks clearly above the one that lacks it."""
-    memory, ids = stored
+def gains(memory, user, signal, query, earlier_turns=""):
+    """What a signal adds to the rank of each of a user's memories."""
+    memory.flush()
+    visibility = Visibility(NOW, user.scope.visible_subscopes)
+    with open_retriever(memory) as retriever:
+        ranking = retriever.rank(Reach(user.scope), query, visibility, 0, for_prompt=True, earlier_turns=earlier_turns)
+    hits = [ranking.hit(index, explain=True) for index in ranking.top(len(ranking.ranks))]
+    return {hit.row.id: hit.why.get(signal, 0) for hit in hits}
+
+
+@pytest.mark.parametrize("signal", sorted(FITTED.keys() - {"note", "its facts"}))
+def test_a_signal_favours_the_right_message(memory, signal):
     user, case = memory.for_user(signal), CASES[signal]
-    if case.for_prompt:
-        with open_retriever(memory) as retriever:
-            reasons = {hit.row.id: hit.why for hit in recall_with(retriever, user, case.query)}
-    else:
-        reasons = {record.id: record.why for record in user.search(case.query, limit=500, explain=True)}
-    loser, winner = (sum(reasons[id_].values()) for id_ in ids[signal])
-    assert winner > loser + 0.05, [reasons[id_] for id_ in ids[signal]]
+    store_background(user, among_people=case.among_people)
+    loser, winner = store(user, case.loser, "loser"), store(user, case.winner, "winner")
+    gain = gains(memory, user, signal, case.query, case.earlier_turns)
+    assert gain[winner] > gain[loser] + 0.05
+
+
+def test_a_fact_counts_and_raises_its_message(memory):
+    """A note starts ahead of a message, and a fact that matches leads to the message that it was drawn from."""
+    user = memory.for_user("facts")
+    store_background(user)
+    other, source = store(user, ["We did not."], "loser"), store(user, ["We finally did it!"], "winner")
+    (fact,) = write(memory, user, "Adopted a greyhound", sources=[source])
+    assert gains(memory, user, "note", "greyhound")[fact] > 0.05
+    gain = gains(memory, user, "its facts", "greyhound")
+    assert gain[source] > gain[other] + 1

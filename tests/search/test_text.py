@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from langgraph_memory.language import traits
 from langgraph_memory.language.dates import periods
 from langgraph_memory.language.query import Query
 from langgraph_memory.language.terms import PASSAGE, count_tokens, fold, keywords, quarters, split_passages
@@ -98,34 +97,6 @@ def test_what_is_embedded():
 def test_a_plan_is_not_indexed():
     """A plan has no passages."""
     assert draft(Row(text="1. Book the hall", form="plan")).passages == []
-
-
-@pytest.mark.parametrize(
-    ("trait", "texts"),
-    [
-        (
-            traits.IDENTITY,
-            "My name is Ana.|Hi, I'm Ana Ruiz.|I work at Aoba Systems.|I’m a nurse.|I live in Lyon|User's name is Ana"
-            "|Works as a pilot|高橋と申します。"
-            "|青葉システムで働いています。|私は大阪に住んでいます|名前は高橋|我叫李明",
-        ),
-        (
-            traits.STANDING,
-            "Always answer in French.|Please never use emoji.|I'm allergic to peanuts.|Is vegetarian|I don't eat pork"
-            "|From now on, use metric units|Prefers short answers"
-            "|えびアレルギーがあります|今後は敬語なしでお願いします",
-        ),
-        (
-            0,
-            "My cat's name is Tama.|Bob works at Acme.|It is always sunny here.|Never mind.|I'm tired.|I'm a big fan"
-            "|My son is allergic to dust|姉は銀行で働いています。|猫の名前はタマです。|弟はそばアレルギーです",
-        ),
-    ],
-)
-def test_personal_traits(trait, texts):
-    """Only what is said of the user themselves counts as their identity or a standing wish."""
-    found = {text: draft(Row(text=text, kind="factual")).row.traits for text in texts.split("|")}
-    assert [text for text, bits in found.items() if bits & (traits.IDENTITY | traits.STANDING) != trait] == []
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def as_slice(changes):
     for pk, (text, embedded, forgotten) in changes.items():
         row, passages = draft(Row(pk=pk, text=text, state="forgotten" if forgotten else "current"))
         rows.append(row)
-        for start, stop, terms, _ in passages:
+        for start, stop, terms, *_ in passages:
             parts.append((pk, start, start, stop, terms, pack_vector(np.array([pk, stop])) if embedded else None))
     return Slice(rows, parts)
 

@@ -14,6 +14,7 @@ from langchain_core.embeddings import Embeddings
 
 from langgraph_memory.models.local import LocalEmbeddings
 from langgraph_memory.scopes import Reach
+from langgraph_memory.search.classifier import SENTENCES, calibrate, trained_for
 from langgraph_memory.search.retriever import Retriever
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import unpack_vectors
@@ -25,6 +26,7 @@ class Cached(Embeddings):
 
     def __init__(self, model):
         self._model = LocalEmbeddings(model)
+        self.model = self._model.model
         self._documents = {}
         self._queries = {}
 
@@ -127,6 +129,15 @@ class ExactIndex:
         return [embedded[index].id for index in np.argsort(-cosines)[:limit]]
 
 
+def classifier_for(embeddings):
+    """The classifier that a store with this embedder gets. A test double has none."""
+    if not isinstance(embeddings, Cached):
+        return None
+    vectors = np.array(embeddings.embed_documents(SENTENCES), np.float32)
+    as_query = np.array(embeddings.embed_query(SENTENCES[0]), np.float32)
+    return trained_for(f"local:{embeddings.model}") or calibrate(vectors, as_query - vectors[0])
+
+
 @contextmanager
 def open_retriever(memory):
     """A retriever on a store's ledger, for the options of `recall` that a handle does not offer."""
@@ -135,11 +146,13 @@ def open_retriever(memory):
         vector = np.array(memory.settings.embeddings.embed_query(text), np.float32)
         return vector / np.linalg.norm(vector)
 
+    classifier = classifier_for(memory.settings.embeddings)
     with open_ledger(memory) as ledger:
         yield Retriever(
             ledger,
             ExactIndex(ledger),
             embed_query,
+            classifier=lambda: classifier,
             zones=UserZones(ledger, "UTC"),
             ram_bytes=memory.settings.ram_mb * 2**20,
         )
