@@ -39,7 +39,9 @@ def save_graph(graph: ModelProto, file: Path) -> None:
     """The weights get a file of their own, which the runtime maps. Inside the graph they would be copied twice."""
     weights = file.with_suffix(".weights")
     save_model(graph, file, save_as_external_data=True, location=weights.name)
-    shutil.copymode(file, weights)  # ONNX makes it private, and an image may be built by one user and run by another.
+    if weights.exists():  # Small tensors stay in the graph, and a tiny model has no others.
+        # ONNX makes the file private, and an image may be built by one user and run by another.
+        shutil.copymode(file, weights)
 
 
 def _model(graph: Any) -> ModelProto:
