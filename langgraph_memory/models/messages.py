@@ -34,7 +34,7 @@ NOT_IN_MESSAGE_NAME = re.compile(r"[\s<>|/\\]")
 
 _ROLES = {
     **dict.fromkeys(("user", "human", "humanmessagechunk"), "user"),
-    **dict.fromkeys(("assistant", "ai", "aimessagechunk", "agent", "model", "bot"), "assistant"),
+    **dict.fromkeys(("assistant", "ai", "aimessagechunk", "agent", "model", "bot", "gpt"), "assistant"),
     **dict.fromkeys(("tool", "function", "toolmessagechunk"), "tool"),
     **dict.fromkeys(("system", "developer"), "system"),
 }

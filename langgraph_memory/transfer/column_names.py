@@ -10,6 +10,8 @@ NUMBERS = ("no", "no.", "#", "番号", "項番", "連番")
 VECTORS = ("embedding", "embeddings")
 SPEAKERS = ("role", "sender", "speaker", "from", "author", "type", "話者", "発言者")
 """One of these holds the `role` of a chat log's rows, if its values are all roles."""
+VAGUE_OWNER = "user"
+"""In a note app, a property of this name is more often a login or a customer than the note's owner."""
 ALSO_METADATA = (*NAMES, "createdby")
 """These keep their place in the metadata when they are taken for a field, since filters may name them."""
 
@@ -41,7 +43,7 @@ USUAL = {
 POSSIBLE = {
     "user_id": re.compile(r"(owner|user|customer|member|account|person)(id|name|email)?|uid|ユーザー名?|所有者"),
     "created_at": re.compile(r"ts|day|when|date.*|.*(date|time|日|日時)"),
-    "role": re.compile(r"role|sender|speaker"),
+    "author": re.compile(r"sender|speaker|from|話者|発言者"),
 }
 """Names that only might mean a field. An `owner` can be who does a task, so the report asks instead of guessing."""
 

@@ -22,7 +22,7 @@ from langgraph_memory.transfer.cells import (
     split_tags,
 )
 from langgraph_memory.transfer.column_names import normalise_name
-from langgraph_memory.transfer.dates import RANGE_ARROW, DateParser, stamp_of
+from langgraph_memory.transfer.dates import RANGE_ARROW, DateParser, NotADateError, stamp_of
 from langgraph_memory.transfer.entries import (
     SOURCE_ID,
     Entry,
@@ -46,7 +46,6 @@ _LABEL_FIELDS = ("title", "topic", "project", "author")
 _DATE_FIELDS = ("created_at", "updated_at", "expires_at")
 _OWNER_FIELDS = ("tenant_id", "team_id", "user_id")
 _MESSAGE_FIELDS = ("namespace", "kind", "form", "thread_id", "role", "name", "pending")
-_TEMPLATE_MARKS = ("{{", "<%")
 _MAX_LISTED_COLUMNS = 30
 _MAX_LISTED_LENGTH = 40
 
@@ -57,15 +56,19 @@ class ColumnMapper:
     Args:
         source: The name of the source, after which a chat log with no conversation column names its thread.
         name_column: The column that holds each row's name, if the format says which it is.
+        is_note_app: Whether the columns are properties in a note app, which people name and fill as they like.
     """
 
-    def __init__(self, options: Options, source: str = "", *, name_column: str | None = None) -> None:
+    def __init__(
+        self, options: Options, source: str = "", *, name_column: str | None = None, is_note_app: bool = False
+    ) -> None:
         unknown = sorted(options.columns.keys() - column_names.USUAL.keys())
         if unknown:
             known = ", ".join(column_names.USUAL)
             raise UsageError(f"{unknown[0]!r} is not a field to map a column to. Use one of: {known}.")
         self._options = options
         self._name_column = name_column
+        self._is_note_app = is_note_app
         self._mapped = {"title": name_column, **options.columns} if name_column else dict(options.columns)
         self._default_thread = f"import-{source}"[:MAX_ID]
         self._dates = DateParser(options)
@@ -179,12 +182,16 @@ class ColumnMapper:
         stamps = {}
         for field in _DATE_FIELDS:
             written = fields.get(field)
-            if not has_value(written) or str(written).startswith(_TEMPLATE_MARKS):
+            if not has_value(written):
                 continue
             column = columns[field]
             try:
                 moment = self._dates.read(written)
             except UsageError as error:
+                if self._is_note_app and isinstance(error, NotADateError):
+                    self._remark_on_text_date(column)
+                    metadata[column] = written
+                    continue
                 raise UsageError(f"{error} To keep {column!r} as text, give --column {field}=.") from error
             stamps[field] = stamp_of(moment)
             metadata[column] = date_as_metadata(written, moment)
@@ -205,7 +212,10 @@ class ColumnMapper:
                     stamps[field] = stamp_of(self._dates.read(value))
                     fields[field] = value
                 except UsageError:  # Metadata is free in form, so a "timestamp" there may be a place in a video.
-                    self._options.remark(f"Some values of {name!r} are no dates, or ambiguous. They were kept as text.")
+                    self._remark_on_text_date(name)
+
+    def _remark_on_text_date(self, column: str) -> None:
+        self._options.remark(f"Some values of {column!r} are no dates, or ambiguous. They were kept as text.")
 
     def _fields_in_metadata(self, sample: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> set[str]:
         """The fields that `_fill_from_metadata` will find in the `metadata` of these records."""
@@ -222,8 +232,10 @@ class ColumnMapper:
         if others:
             sentences.append(f"Kept as metadata: {_listed(others)}.")
         settled = {*columns, *self._mapped, *self._fields_in_metadata(sample, columns)}
+        possible_by_field = {"role": [name for name in others if _holds_only_roles(name, sample)]}
         for field, pattern in column_names.POSSIBLE.items():
-            possible = [name for name in others if pattern.fullmatch(normalise_name(name))]
+            possible_by_field[field] = [name for name in others if pattern.fullmatch(normalise_name(name))]
+        for field, possible in possible_by_field.items():
             if possible and field not in settled:
                 sentences.append(
                     f"No column was read as {field}. If it is {_listed(possible)}, give --column {field}=NAME."
@@ -243,6 +255,9 @@ class ColumnMapper:
                     columns[field] = name
         if "role" in columns:  # In a chat log, a name is the speaker's.
             available = {spelling: name for spelling, name in available.items() if spelling not in column_names.NAMES}
+        if self._is_note_app and "user_id" not in self._mapped and column_names.VAGUE_OWNER in available:
+            name = available.pop(column_names.VAGUE_OWNER)
+            self._options.remark(f"The property {name!r} names no owner, unless you give --column user_id={name}.")
         for field, usual in column_names.USUAL.items():
             if field in self._mapped or (field == "conversation" and "role" not in columns):
                 continue
@@ -278,6 +293,11 @@ def _speaker_column(names: Sequence[str], sample: Sequence[Mapping[str, Any]]) -
             if is_mostly_chat or ("assistant" in roles and None not in roles):
                 return name
     return None
+
+
+def _holds_only_roles(name: str, sample: Sequence[Mapping[str, Any]]) -> bool:
+    roles = [role_named(record[name]) for record in sample if record.get(name)]
+    return normalise_name(name) in column_names.SPEAKERS and "user" in roles and all(roles)
 
 
 def _is_named(columns: Mapping[str, str]) -> bool:

@@ -47,6 +47,10 @@ _YEAR_FIRST = re.compile(r"(\d{4})[./-](\d\d?)[./-](\d\d?)\s*(?:\s(\d\d?):(\d\d)
 _ORDER_UNKNOWN = re.compile(r"(?<![\d:./-])(\d\d?) ?([./-]) ?(\d\d?) ?\2 ?(\d{4}|\d\d?)(?![\d:])")
 
 
+class NotADateError(UsageError):
+    """A value is no date at all, as opposed to one that can be read in several ways."""
+
+
 class DateParser:
     """Reads the dates of one source, with the caller's `date_order` and `timezone`."""
 
@@ -78,7 +82,7 @@ class DateParser:
         except UsageError:
             raise
         except (ValueError, OverflowError) as error:
-            raise UsageError(f"{str(value)[:60]!r} is not a date. Write it as 2026-05-31 09:30.") from error
+            raise NotADateError(f"{str(value)[:60]!r} is not a date. Write it as 2026-05-31 09:30.") from error
         return moment
 
     def _parse(self, text: str) -> datetime:

@@ -148,10 +148,15 @@ class HistoryFormat(ABC):
 
     def spoken_text(self, content: str | list[Any]) -> str:
         """The text of a message's content. Its other parts are counted as left out."""
-        for part in [] if isinstance(content, str) else content:
+        if isinstance(content, str):
+            return text_of(content)
+        spoken = []
+        for part in content:
             if isinstance(part, dict) and (cause := _cause_to_skip(part)):
                 self.skipped[cause] += 1
-        return text_of(content)
+            else:
+                spoken.append(part)
+        return text_of(spoken)
 
     def note(
         self,
@@ -203,10 +208,10 @@ class HistoryFormat(ABC):
 
 
 def _cause_to_skip(part: dict[str, Any]) -> str | None:
-    part_type = str(part.get("type") or "text")
+    part_type = str(part.get("type") or ("text" if "text" in part else ""))  # Gemini's parts have no type.
     if "tool" in part_type:
         return TOOL_USE
-    if "reasoning" in part_type or "thinking" in part_type:
+    if "reasoning" in part_type or "thinking" in part_type or part.get("thought"):
         return REASONING
     return None if part_type.endswith("text") else "parts that are not text"
 

@@ -6,7 +6,7 @@ at a raw tab or line break in a string and at a trailing comma, all of which are
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from itertools import islice
 from typing import Any, TextIO
@@ -32,10 +32,10 @@ _TOO_LONG = f"A record is longer than {_MAX_RECORD_CHARACTERS:,} characters"
 def read_records(path: File, options: Options) -> Stream[dict[str, Any]]:
     """Yield the objects of a file. In JSON Lines a broken line costs one record; elsewhere it ends the reading."""
     pages = Pages(options)
-    with open_text(path, options.encoding) as file:
+    with open_text(path, options.encoding) as file, closing(_outlines(path, options)) as outlines:
         is_json_lines = _is_json_lines(file, path)
         file.seek(0)
-        records = _read_lines(file, pages) if is_json_lines else _Scanner(file, pages).records()
+        records = _read_lines(file, pages) if is_json_lines else _Scanner(file).records(pages, outlines)
         for record in records:
             if isinstance(record, Problem) or isinstance(record.value, dict):
                 yield record
@@ -56,6 +56,12 @@ def starts_like_json(path: File, options: Options) -> bool:
         lines = (line.strip() for line in file.read(_LOOKAHEAD_CHARACTERS).splitlines())
         content = next((line for line in lines if line and not line.startswith((*_FENCES, "//", "/*"))), "")
     return content.startswith(("{", "["))
+
+
+def _outlines(path: File, options: Options) -> Generator[dict[str, Any], None, None]:
+    """Read ahead in a second opening of the file, because a page may name its owner after a list of any length."""
+    with open_text(path, options.encoding) as file:
+        yield from _Scanner(file).outlines()
 
 
 def _describe(error: Exception, text: str, position: int) -> str:
@@ -103,21 +109,21 @@ def _read_lines(file: TextIO, pages: Pages) -> Stream[Any]:
 class _Scanner:
     """Steps through the outer brackets of a document, and leaves each record to the standard decoder."""
 
-    def __init__(self, file: TextIO, pages: Pages) -> None:
+    def __init__(self, file: TextIO) -> None:
         self._file = file
-        self._pages = pages
         self._buffer = ""
         self._position = 0
         self._line = 1
         self._record_count = 0
 
-    def records(self) -> Stream[Any]:
+    def records(self, pages: Pages, outlines: Iterator[dict[str, Any]]) -> Stream[Any]:
+        """Yield the document's records. `outlines` come from another scanner of the same document."""
         try:
             while character := self._peek():
                 if character == "[":
-                    yield from self._read_array()
+                    yield from self._read_array(pages)
                 elif character == "{":
-                    yield from self._read_object()
+                    yield from self._read_object(pages, next(outlines, {}))
                 else:
                     yield self._read_quoted_record()
         except (ValueError, RecursionError) as error:
@@ -125,45 +131,58 @@ class _Scanner:
             cause = _describe(error, self._buffer, self._position)
             yield Problem(f"line {line}", f"{cause}. Nothing after it was read.")
 
-    def _read_array(self) -> Iterator[Located[Any]]:
+    def outlines(self) -> Iterator[dict[str, Any]]:
+        """Yield the fields of each top-level object, with one empty record in place of each list of records."""
+        fields: dict[str, Any] = {}
+        try:
+            while character := self._peek():
+                if character != "{":
+                    self._skim_value()
+                    continue
+                for _ in self._members("}"):
+                    key = self._read_key()
+                    fields[key] = self._skim_value()
+                yield fields
+                fields = {}
+        except (ValueError, RecursionError):  # `records` reports the error, after the records that stand before it.
+            yield fields
+
+    def _skim_value(self) -> Any:
+        if not self._is_at_record_list():
+            return self._read_value()
+        stand_in: list[Any] = []
+        for _ in self._members("]"):
+            self._read_value()
+            stand_in = [{}]
+        return stand_in
+
+    def _read_array(self, pages: Pages) -> Iterator[Located[Any]]:
         """Read a top-level array, whose members are records or pages."""
         for _ in self._members("]"):
             line = self._line
-            for record in self._pages.records_in(self._read_value()):
+            for record in pages.records_in(self._read_value()):
                 yield self._numbered(record, line)
 
-    def _read_object(self) -> Stream[Any]:
+    def _read_object(self, pages: Pages, outline: dict[str, Any]) -> Iterator[Located[Any]]:
         """Read a top-level object, which is one record or a page. A page's list is streamed, as it may be huge."""
         line = self._line
-        ahead = self._object_ahead()
-        inherited: dict[str, Any] | None = None
+        is_page = False
         first_record = self._record_count
         fields: dict[str, Any] = {}
         for _ in self._members("}"):
             key = self._read_key()
-            if self._pages.holds_records(key, ahead or fields) and self._is_at_record_list():
-                inherited = self._pages.inherited(ahead or fields)
+            if pages.holds_records(key, outline) and self._is_at_record_list():
+                is_page = True
+                inherited = pages.inherited({name: value for name, value in outline.items() if name != key})
                 for _ in self._members("]"):
                     record = self._read_record()
                     yield Located(record.where, with_inherited(record.value, inherited))
             else:
                 fields[key] = self._read_value()
-        if inherited is None and not is_empty_page(fields):
+        if is_page or is_empty_page(fields):
+            pages.end_page(fields, self._record_count - first_record)
+        else:
             yield self._numbered(fields, line)
-            return
-        self._pages.end_page(fields, self._record_count - first_record)
-        if late := self._pages.inherited(fields).keys() - (inherited or {}).keys():
-            cause = f"Its {min(late)!r} stands after a long list, and was not applied to it. Move it before the list."
-            yield Problem(f"line {line}", cause)
-
-    def _object_ahead(self) -> dict[str, Any]:
-        """The whole object at the position, unless it is long. A page may name its owner after its records."""
-        if len(self._buffer) - self._position < _CHUNK_CHARACTERS // 2:
-            self._read_more()
-        try:
-            return dict(_DECODER.raw_decode(self._buffer, self._position)[0])
-        except json.JSONDecodeError:
-            return {}
 
     def _is_at_record_list(self) -> bool:
         return _START_OF_RECORD_LIST.match(self._buffer, self._position) is not None

@@ -1,12 +1,12 @@
 """Decides whose each imported record becomes. Different people's memories never end up in one scope unasked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from langgraph_memory.errors import MissingUserError, UsageError
 from langgraph_memory.scopes import Scope, check_id
-from langgraph_memory.transfer.entries import Entry, Located, Owner, Stream
+from langgraph_memory.transfer.entries import Entry, Located, Owner, Stream, convert
 
 
 class ScopeResolver:
@@ -73,6 +73,42 @@ class ScopeResolver:
                 if len(owners) > 1:
                     return False
         return True
+
+
+def with_owned_replies(read: Callable[[], Stream[Entry]]) -> Stream[Entry]:
+    """Read a chat log, and give each reply that names no user to the user who speaks in its thread.
+
+    The user may speak after the reply, so the first such reply has the whole source read once more.
+    """
+    speakers_by_thread = cache(lambda: _speakers_by_thread(read))
+
+    def with_owner(entry: Entry) -> Iterator[Entry]:
+        row, owner = entry.rows[-1], entry.owner
+        if row.role in (None, "user") or owner is None or owner.user_id or owner.team_id:
+            yield entry
+            return
+        in_thread = speakers_by_thread().get(row.thread_id, ())
+        speakers = [speaker for speaker in in_thread if owner.tenant_id in (None, speaker.tenant_id)]
+        if len(speakers) > 1:
+            raise UsageError(
+                "It is a reply that names no user, and several users speak in its thread. "
+                "Give each reply its user's id, or each user's conversation an id of its own."
+            )
+        yield entry._replace(owner=speakers[0]) if speakers else entry
+
+    with closing(read()) as entries:
+        yield from convert(entries, with_owner)
+
+
+def _speakers_by_thread(read: Callable[[], Stream[Entry]]) -> dict[str | None, list[Owner]]:
+    speakers: dict[str | None, list[Owner]] = {}
+    with closing(read()) as entries:
+        for entry in (located.value for located in entries if isinstance(located, Located)):
+            if entry.owner is not None and entry.rows[-1].role == "user":
+                known = speakers.setdefault(entry.rows[-1].thread_id, [])
+                if entry.owner not in known:
+                    known.append(entry.owner)
+    return speakers
 
 
 def _belongs_to(owner: Owner, target: Scope) -> bool:

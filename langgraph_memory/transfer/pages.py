@@ -89,9 +89,15 @@ class Pages:
 
     def end_page(self, fields: Mapping[str, Any], count: int) -> None:
         """Take note of a page that had `count` records beside these fields."""
-        for key, value in fields.items():
+        inherited = self.inherited(fields)
+        for key, value in non_empty(fields).items():
             if is_record_list(value):
                 self._options.remark(f"The list {key!r} was not read.")
+            elif is_usual(key, _DATE_FIELD) and key not in inherited:
+                self._options.remark(
+                    f"The {key!r} beside the list may be the export's own date, so it dates no record. "
+                    f"If it is theirs, give --column {_DATE_FIELD}={key}."
+                )
         values = {normalise_name(key): value for key, value in fields.items()}
         total = next((values[key] for key in _TOTAL_KEYS if type(values.get(key)) is int), 0)
         # A file may hold several listings, such as one for each user. Each has its own total.

@@ -35,6 +35,7 @@ from langgraph_memory.transfer.formats import (
 )
 from langgraph_memory.transfer.json_stream import first_records, read_records, starts_like_json
 from langgraph_memory.transfer.options import Options
+from langgraph_memory.transfer.ownership import with_owned_replies
 from langgraph_memory.transfer.report import Problem
 
 _READERS: dict[str, Callable[[Path, Options], Stream[Entry]]] = {
@@ -64,6 +65,8 @@ _JSON_RECOGNISERS = {
     "mem0": mem0.recognises,
     "cosmos": cosmos.recognises,
 }
+_CHAT_LOG_FORMATS = ("jsonl", "json", "csv", "sqlite", "openai-messages")
+"""In these, each message names its own user, and a reply often names none."""
 _SQLITE_SIGNATURE = b"SQLite format 3\0"
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _WORKBOOK_SIGNATURES = (_ZIP_SIGNATURE, b"\xd0\xcf\x11\xe0")  # These begin .xlsx files and .xls files.
@@ -96,14 +99,21 @@ def open_source(source: Any, format: str | None, options: Options, *, has_target
     if format is not None and format not in (*_READERS, *_HISTORIES):
         raise UsageError(f"{format!r} is not a format to import. Use one of: {_FORMAT_NAMES}.")
     path = Path(source).expanduser().resolve()
+    if not (path.is_dir() or path.is_file()):
+        raise UsageError(f"There is no file {source}.")
+    opened = _open_path(path, format, options)
+    if opened.format in _CHAT_LOG_FORMATS:
+        return opened._replace(read=partial(with_owned_replies, opened.read))
+    return opened
+
+
+def _open_path(path: Path, format: str | None, options: Options) -> Source:
     if path.is_dir():
         if format != "markdown" and (opened := _open_chat_export(path, format, options)):
             return opened
         if format not in (None, "markdown"):
             raise UsageError(f"{path} is a folder that holds no chat export, so it can only be read as Markdown.")
         return Source("markdown", str(path), partial(markdown.read, path, options))
-    if not path.is_file():
-        raise UsageError(f"There is no file {source}.")
     with path.open("rb") as file:
         signature = file.read(len(_SQLITE_SIGNATURE))
     is_zip = signature.startswith(_ZIP_SIGNATURE) and path.suffix.lower() != ".xlsx"

@@ -90,13 +90,39 @@ def test_naming_a_list_does_not_lose_the_speakers(bring, user, name, table, form
     assert "--table is not needed" in report.remarks[0]
 
 
-def test_the_hint_for_an_unknown_list_of_messages_keeps_the_speakers(bring, user):
-    """A log in nobody's published shape is still a conversation."""
-    log = {"history": [{"sender": "human", "text": QUESTION, "time": 1777593600}, {"sender": "ai", "text": REPLY}]}
-    with pytest.raises(UsageError, match="--table history"):
-        bring(log)
-    bring(log, table="history")
-    assert said(user) == [("user", QUESTION), ("assistant", REPLY)]
+@pytest.mark.parametrize("table", [None, "history"])
+def test_an_unknown_list_of_messages_keeps_the_speakers(bring, user, table):
+    """A log in nobody's published shape is still a conversation, and an undated reply has its question's date."""
+    log = {"history": [{"sender": "human", "text": QUESTION, "time": MAY_1}, {"sender": "ai", "text": REPLY}]}
+    bring(log, table=table)
+    assert set(said(user)) == {("user", QUESTION), ("assistant", REPLY)}
+    assert {record.created_at.timestamp() for record in user.list()} == {MAY_1}
+
+
+@pytest.mark.parametrize(
+    ("key", "messages"),
+    [
+        ("conversations", [{"from": "human", "value": QUESTION}, {"from": "gpt", "value": REPLY}]),
+        (
+            "contents",
+            [
+                {"role": "user", "parts": [{"text": QUESTION}]},
+                {"role": "model", "parts": [{"text": "I will guess.", "thought": True}, {"text": REPLY}]},
+            ],
+        ),
+    ],
+)
+def test_conversations_under_another_key_keep_their_threads_and_dates(bring, user, key, messages):
+    """ShareGPT's and Gemini's messages are read like OpenAI's, and the model's thoughts are left out."""
+    report = bring([{"id": day, "date": f"2026-05-0{day}", key: messages} for day in (1, 2)])
+    assert (report.problems, set(said(user))) == ([], {("user", QUESTION), ("assistant", REPLY)})
+    assert sorted(day for _, day in {(record.thread_id, record.created_at.day) for record in user.list()}) == [1, 2]
+
+
+def test_lettas_blocks_are_no_newer_than_their_file(bring, user):
+    """Dated today, an old block would pass for the latest word on its subject."""
+    bring(letta(2, []) | {"created_at": "2025-09-02T00:00:00Z"}, "sam.af")
+    assert [str(record.created_at.date()) for record in user.list()] == ["2025-09-02"] * 2
 
 
 def test_a_history_becomes_a_table_only_on_demand(bring, user):

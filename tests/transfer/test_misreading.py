@@ -96,6 +96,71 @@ def test_a_page_names_the_owner_of_its_records(memory, user, save, texts, layout
     assert [texts(memory.for_user(name)) for name in ("ana", "ben", "mio")] == [["Of ana"], ["Of ben"], []]
 
 
+def test_an_owner_after_a_long_list(memory, user, save):
+    """Each list is longer than the reader's buffer, and the file is streamed all the same."""
+    notes = [{"text": f"Note {number}", "embedding": "0" * 300_000} for number in range(8)]
+    path = save("a.json", "".join(json.dumps({"notes": notes, "user_id": name}) for name in ("ana", "ben")))
+    assert memory.import_from(path, user).problems == []
+    assert [len(memory.for_user(name).list()) for name in ("ana", "ben", "mio")] == [8, 8, 0]
+
+
+def test_a_page_that_is_cut_off_keeps_its_owner(memory, save, texts):
+    """The records before the break are stored, and the break is reported."""
+    report = memory.import_from(save("a.json", '{"user_id": "ana", "notes": [{"text": "One"}, {"text": "Tw'))
+    assert (len(report.problems), texts(memory.for_user("ana"))) == (1, ["One"])
+
+
+def test_a_date_beside_the_list_is_named(memory, user, save):
+    """It is not passed over in silence, and the advice works."""
+    path = save("a.json", json.dumps([{"date": MAY, "items": [{"text": "One"}]}]))
+    assert any("--column created_at=date" in line for line in memory.import_from(path, user, dry_run=True).remarks)
+    memory.import_from(path, user, columns={"created_at": "date"})
+    assert dated(memory, "mio") == [("One", MAY)]
+
+
+def each_log(save, rows):
+    """The same messages as a table, one to a line, and all in one list."""
+    header = ("role", "content", "user_id", "session_id")
+    messages = [dict(zip(header, row, strict=True)) for row in rows]
+    return {
+        "table": save("a.csv", "\n".join(map(",".join, [header, *rows]))),
+        "lines": save("a.jsonl", messages),
+        "list": save("a.json", json.dumps({"messages": messages})),
+    }
+
+
+@pytest.mark.parametrize("layout", ["table", "lines", "list"])
+def test_a_reply_goes_to_the_user_of_its_thread(memory, user, save, texts, layout):
+    """Logs often name the user only on that user's own messages. A greeting comes before any of those."""
+    rows = [
+        ("assistant", "Hello Ana", "", "s"),
+        ("user", "From Ana", "ana", "s"),
+        ("user", "From Ben", "ben", "t"),
+        ("assistant", "To Ana", "", "s"),
+        ("assistant", "To Ben", "", "t"),
+    ]
+    assert memory.import_from(each_log(save, rows)[layout], user).problems == []
+    ana, ben = memory.for_user("ana"), memory.for_user("ben")
+    assert (texts(ana), texts(ben), texts(user)) == (["From Ana", "Hello Ana", "To Ana"], ["From Ben", "To Ben"], [])
+    assert len({record.thread_id for record in ana.list()}) == 1
+
+
+@pytest.mark.parametrize("layout", ["table", "lines", "list"])
+def test_a_reply_among_several_users_goes_to_none(memory, user, save, layout):
+    """It may repeat what either of them said."""
+    rows = [("user", "From Ana", "ana", ""), ("user", "From Ben", "ben", ""), ("assistant", "To one", "", "")]
+    report = memory.import_from(each_log(save, rows)[layout], user)
+    assert (report.added, ["several users" in problem.cause for problem in report.problems]) == (2, [True])
+
+
+def test_the_advice_for_a_column_of_speakers_works(memory, user, save):
+    """People's names are no roles, so they are offered as authors."""
+    path = save("a.csv", "speaker,message\nAna,I like tea\n")
+    assert re.findall(r"--column (\w+)", memory.import_from(path, user, dry_run=True).remarks[0]) == ["author"]
+    assert memory.import_from(path, user, columns={"author": "speaker"}).problems == []
+    assert user.list()[0].metadata["author"] == "Ana"
+
+
 @pytest.mark.parametrize(
     ("pages", "cause"),
     [

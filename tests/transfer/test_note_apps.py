@@ -164,9 +164,34 @@ def test_every_note_of_a_vault_is_found_by_its_name(memory, user, folder):
     """That holds for an empty note, a template and an alias. Settings, trash and attachments stay out."""
     report = memory.import_from(folder(VAULT), user)
     assert (report.added, report.problems) == (7, [])
-    assert report.remarks == ["Not Markdown, so not read: files/plan.pdf."]
+    skipped, template = report.remarks
+    assert (skipped, "'date' are no dates" in template) == ("Not Markdown, so not read: files/plan.pdf.", True)
     names = ["Glaze", "Quill", "Ana", "Day", "Broken"]
     assert [user.search(name)[0].metadata["title"] for name in [*names, "Tenmoku"]] == [*names, "Glaze"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {".obsidian/app.json": "{}", "Router.md": "---\nuser: root\ndate: some day\n---\nIn the hall", "B.md": "Other"},
+        {f"Gear {DB}.csv": "Name,User,Date\nRouter,root,some day\nB,,\n"},
+    ],
+    ids=["obsidian", "notion"],
+)
+def test_a_property_costs_no_note(memory, user, folder, files):
+    """A login is not the note's owner and a remark is not its date. The report says so, and how to overrule it."""
+    report = memory.import_from(root := folder(files), user)
+    assert report.problems == []
+    assert {"root", "some day"} <= set(user.search("Router")[0].metadata.values())
+    assert all(words in " ".join(report.remarks).lower() for words in ("--column user_id=user", "are no dates"))
+    memory.import_from(root, user, columns={"user_id": "user"})
+    assert list(by_title(memory.for_user("root"))) == ["Router"]
+
+
+def test_an_ambiguous_date_in_a_vault_is_a_bad_note(memory, user, folder):
+    """An option settles it, so the note is not stored with today's date."""
+    root = folder({".obsidian/app.json": "{}", "A.md": "---\ndate: 01/02/2026\n---\nText"})
+    assert "--date-order" in memory.import_from(root, user).problems[0].cause
 
 
 def test_a_zipped_vault(memory, user, save):

@@ -42,7 +42,7 @@ _ADDED_APOSTROPHE = re.compile(rf"\A'(?={_FORMULA})|{_AFTER_OTHER_DELIMITER}'(?=
 def read(path: Path, options: Options) -> Stream[Entry]:
     with open_table(path, options) as (names, records):
         name_column = notion.title_column(path, names) if names and notion.id_of(path) else None
-        mapper = ColumnMapper(options, path.stem, name_column=name_column)
+        mapper = ColumnMapper(options, path.stem, name_column=name_column, is_note_app=bool(name_column))
         sample = list(islice(records, SAMPLE_ROWS))
         if names:
             mapper.accept_header(names, [record.value for record in sample if isinstance(record, Located)])

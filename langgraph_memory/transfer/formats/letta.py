@@ -97,12 +97,12 @@ class Letta(HistoryFormat):
             claimed = [
                 unclaimed.pop(number) for number, block in list(unclaimed.items()) if block.id in agent.block_ids
             ]
-            yield from self._blocks(name, [*agent.core_memory, *agent.memory_blocks, *claimed])
+            yield from self._blocks(name, [*agent.core_memory, *agent.memory_blocks, *claimed], file.created_at)
             conversation = Conversation(name, name, agent.created_at or file.created_at)
             yield from self.messages(conversation, self._spoken_messages(agent))
-        yield from self._blocks("Letta", list(unclaimed.values()))
+        yield from self._blocks("Letta", list(unclaimed.values()), file.created_at)
 
-    def _blocks(self, agent: str, blocks: list[_Block]) -> Iterator[Entry]:
+    def _blocks(self, agent: str, blocks: list[_Block], exported_at: Time) -> Iterator[Entry]:
         """Only one block is about the user. In the others, "I" is the agent, so they are not stored as facts."""
         labels = Counter[str]()
         for block in blocks:
@@ -112,7 +112,7 @@ class Letta(HistoryFormat):
                 block.value,
                 {"title": f"{block.label} block of {agent}", "label": block.label},
                 kind="factual" if block.label == _USER_BLOCK else "semantic",
-                at=self.dates.stamp(block.updated_at),
+                at=self.dates.stamp(block.updated_at or exported_at),
             )
 
     def _spoken_messages(self, agent: _Agent) -> Iterator[Message]:

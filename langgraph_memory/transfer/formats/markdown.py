@@ -80,9 +80,10 @@ class _FolderReader:
     def __init__(self, folder: Path, options: Options) -> None:
         self._folder = folder
         self._options = options
-        self._mapper = ColumnMapper(options)
-        self._dates = DateParser(options)
         self._is_vault = obsidian.is_in_vault(folder)
+        self._mapper = ColumnMapper(options, is_note_app=self._is_vault)
+        self._notion_mapper = ColumnMapper(options, is_note_app=True)
+        self._dates = DateParser(options)
         self.databases = notion.Databases()
 
     def add_database(self, table: Path) -> Iterator[Problem]:
@@ -114,7 +115,7 @@ class _FolderReader:
     def row_entries(self, row: notion.DatabaseRow) -> Iterator[Entry]:
         """A database's row has no id without its page, so it is matched by its name."""
         if text := "\n".join([row.title, *as_lines(row.properties)]).strip():
-            entry = self._mapper.entry(_as_record(None, row.title, row.properties), text=text)
+            entry = self._notion_mapper.entry(_as_record(None, row.title, row.properties), text=text)
             yield entry._replace(match_columns=entry.match_columns._replace(name="title"))
 
     def _check(self, file: Path) -> None:
@@ -155,7 +156,7 @@ class _FolderReader:
             lines = _plain_fields(block) if all(map(_PLAIN_FIELD.match, block.splitlines())) else {}
             safe = {name: value for name, value in lines.items() if not is_usual(name, "user_id", "tenant_id")}
             properties = self._readable_dates(safe, file)
-        return self._mapper.entry(_as_record(notion.id_of(file), title, properties), text=text or title)
+        return self._notion_mapper.entry(_as_record(notion.id_of(file), title, properties), text=text or title)
 
     def _readable_dates(self, fields: Mapping[str, str], file: Path) -> dict[str, str]:
         """Leave out what only looked like a date, and say so."""
