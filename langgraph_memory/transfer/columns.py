@@ -285,12 +285,10 @@ def _speaker_column(names: Sequence[str], sample: Sequence[Mapping[str, Any]]) -
     for name in names:
         if normalise_name(name) in column_names.SPEAKERS:
             values = [str(record[name]).lower() for record in sample if record.get(name)]
-            roles = set(map(role_named, values))
-            # Words such as "agent" are also jobs, so only these two can outweigh a value that is no role.
-            is_mostly_chat = (
-                "assistant" in values and values.count("user") + values.count("assistant") > len(values) / 2
-            )
-            if is_mostly_chat or ("assistant" in roles and None not in roles):
+            roles = [role_named(value) for value in values]
+            # Words such as "agent" are also jobs, so it takes a plainer one to outweigh a value that is no role.
+            is_mostly_chat = roles.count("user") + roles.count("assistant") > len(roles) / 2
+            if ("assistant" in roles and all(roles)) or (is_mostly_chat and not {"assistant", "ai"}.isdisjoint(values)):
                 return name
     return None
 

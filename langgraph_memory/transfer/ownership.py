@@ -81,6 +81,7 @@ def with_owned_replies(read: Callable[[], Stream[Entry]]) -> Stream[Entry]:
     The user may speak after the reply, so the first such reply has the whole source read once more.
     """
     speakers_by_thread = cache(lambda: _speakers_by_thread(read))
+    names_users = cache(lambda: any(owner.user_id for owners in speakers_by_thread().values() for owner in owners))
 
     def with_owner(entry: Entry) -> Iterator[Entry]:
         row, owner = entry.rows[-1], entry.owner
@@ -89,9 +90,10 @@ def with_owned_replies(read: Callable[[], Stream[Entry]]) -> Stream[Entry]:
             return
         in_thread = speakers_by_thread().get(row.thread_id, ())
         speakers = [speaker for speaker in in_thread if owner.tenant_id in (None, speaker.tenant_id)]
-        if len(speakers) > 1:
+        if len(speakers) > 1 or (not speakers and names_users()):
+            who = "several users speak" if speakers else "none of the source's users speaks"
             raise UsageError(
-                "It is a reply that names no user, and several users speak in its thread. "
+                f"It is a reply that names no user, and {who} in its thread. "
                 "Give each reply its user's id, or each user's conversation an id of its own."
             )
         yield entry._replace(owner=speakers[0]) if speakers else entry

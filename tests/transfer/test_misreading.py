@@ -146,11 +146,12 @@ def test_a_reply_goes_to_the_user_of_its_thread(memory, user, save, texts, layou
 
 
 @pytest.mark.parametrize("layout", ["table", "lines", "list"])
-def test_a_reply_among_several_users_goes_to_none(memory, user, save, layout):
-    """It may repeat what either of them said."""
-    rows = [("user", "From Ana", "ana", ""), ("user", "From Ben", "ben", ""), ("assistant", "To one", "", "")]
+@pytest.mark.parametrize(("thread", "cause"), [("", "several users"), ("other", "none of the source's users")])
+def test_a_reply_whose_user_is_unclear_goes_to_none(memory, user, save, layout, thread, cause):
+    """It may repeat what any of them said."""
+    rows = [("user", "From Ana", "ana", ""), ("user", "From Ben", "ben", ""), ("assistant", "To one", "", thread)]
     report = memory.import_from(each_log(save, rows)[layout], user)
-    assert (report.added, ["several users" in problem.cause for problem in report.problems]) == (2, [True])
+    assert (report.added, [cause in problem.cause for problem in report.problems]) == (2, [True])
 
 
 def test_the_advice_for_a_column_of_speakers_works(memory, user, save):
@@ -212,9 +213,10 @@ def test_a_chat_log_keeps_its_speakers(memory, user, save, database, speaker):
         assert memory.import_from(source, owner).unchanged == 3
 
 
-def test_a_mistyped_role_is_one_bad_row(memory, user, save):
+@pytest.mark.parametrize(("person", "model"), [("user", "assistant"), ("Human", "AI")])
+def test_a_mistyped_role_is_one_bad_row(memory, user, save, person, model):
     """It does not turn the other messages into notes."""
-    report = memory.import_from(save("a.csv", "role,text\nuser,Hi\nassistant,Hello\nusr,Bye\n"), user)
+    report = memory.import_from(save("a.csv", f"role,text\n{person},Hi\n{model},Hello\nusr,Bye\n"), user)
     assert ([problem.where for problem in report.problems], {r.form for r in user.list()}) == (["line 4"], {"turn"})
 
 
