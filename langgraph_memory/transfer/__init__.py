@@ -8,6 +8,6 @@
 4. `plan` decides whether the record is added, updated or left out, and `apply` writes the result.
 
 `exporter` hands a scope's memories to a format's `write`, and `agent_search` sends them to Google's service.
-The formats share `entries`, `columns`, `column_names`, `cells`, `flat`, `dates`, `json_stream`, `pages` and
-`files`.
+The formats share `entries`, `columns`, `column_names`, `cells`, `flat`, `dates`, `json_stream`, `pages`,
+`files` and `archives`. Those of a person's history, such as ChatGPT's export, are built on `history`.
 """

@@ -78,14 +78,21 @@ class ScopeResolver:
 def with_owned_replies(read: Callable[[], Stream[Entry]]) -> Stream[Entry]:
     """Read a chat log, and give each reply that names no user to the user who speaks in its thread.
 
-    The user may speak after the reply, so the first such reply has the whole source read once more.
+    A reply to a message that names no user either stays as it is. For any other, the whole source is read once more,
+    because the user may speak after the reply.
     """
     speakers_by_thread = cache(lambda: _speakers_by_thread(read))
     names_users = cache(lambda: any(owner.user_id for owners in speakers_by_thread().values() for owner in owners))
 
+    unowned_thread: str | None = None  # This is the thread of the last user's message, if that named no owner.
+
     def with_owner(entry: Entry) -> Iterator[Entry]:
+        nonlocal unowned_thread
         row, owner = entry.rows[-1], entry.owner
-        if row.role in (None, "user") or owner is None or owner.user_id or owner.team_id:
+        if row.role == "user":
+            unowned_thread = row.thread_id if owner == Owner() else None
+        is_open_reply = row.role not in (None, "user") and row.thread_id != unowned_thread
+        if not is_open_reply or owner is None or owner.user_id or owner.team_id:
             yield entry
             return
         in_thread = speakers_by_thread().get(row.thread_id, ())

@@ -137,11 +137,14 @@ def test_a_reply_goes_to_the_user_of_its_thread(memory, user, save, texts, layou
         ("user", "From Ana", "ana", "s"),
         ("user", "From Ben", "ben", "t"),
         ("assistant", "To Ana", "", "s"),
+        ("user", "From nobody", "", "u"),
         ("assistant", "To Ben", "", "t"),
+        ("assistant", "To nobody", "", "u"),
     ]
     assert memory.import_from(each_log(save, rows)[layout], user).problems == []
     ana, ben = memory.for_user("ana"), memory.for_user("ben")
-    assert (texts(ana), texts(ben), texts(user)) == (["From Ana", "Hello Ana", "To Ana"], ["From Ben", "To Ben"], [])
+    assert (texts(ana), texts(ben)) == (["From Ana", "Hello Ana", "To Ana"], ["From Ben", "To Ben"])
+    assert texts(user) == ["From nobody", "To nobody"]
     assert len({record.thread_id for record in ana.list()}) == 1
 
 
