@@ -93,10 +93,12 @@ def test_backlog_leaves_a_share_of_the_day(open_gemini, tier, gemini):
     memory.for_user("ann").search("note 7")
     assert embedded_texts(tier)[-1].endswith("query: note 7")
     tier.skipped_seconds += 61
+    sent_before = len(embedded_texts(tier))
     memory.retry()  # On the free tier, this costs one more batch, and does not begin the day's count anew.
     for _ in range(3):
         next_minute(memory, tier)
-    assert memory.status().unembedded == 220
+    # The search has asked for the classifier's sentences, which go ahead of the backlog.
+    assert [text.partition("text: ")[2] for text in embedded_texts(tier)[sent_before:]] == SENTENCES[:80]
     gemini.tier = None
     memory.retry()
     assert memory.flush() == [] and memory.status().unembedded == 0
