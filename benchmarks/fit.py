@@ -8,6 +8,7 @@ that one calibrated like a stranger's and, if the set has `facts`, with those st
 """
 
 import argparse
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -21,7 +22,7 @@ from conversations import EVERYDAY, Conversation, load
 from systems import CachedEmbeddings, holding
 
 from langgraph_memory.scopes import Reach, Scope
-from langgraph_memory.search import weights
+from langgraph_memory.search import weights, working_sets
 from langgraph_memory.search.classifier import SENTENCES, Classifier, calibrate, trained_for
 from langgraph_memory.search.ranking import Ranking
 from langgraph_memory.search.retriever import Retriever
@@ -31,8 +32,8 @@ from langgraph_memory.storage.zones import UserZones
 from langgraph_memory.support import clock
 
 NAMES = list(weights.FITTED)
-RIDGES = np.repeat([3e-4, 1e-3, 2e-3], len(NAMES))
-"""The second and third numbers of a weight are held closer to zero than the first."""
+RIDGES = np.repeat([3e-4, 1e-3, 5e-4, 2e-3], len(NAMES))
+"""The later numbers of a weight are held closer to zero than the first."""
 MOST_STEPS = 20
 SMALLEST_STEP = 0.01
 ROUNDS = 2
@@ -53,7 +54,7 @@ class Example(NamedTuple):
     signals: np.ndarray
     """It has a row for each memory, and a column for each fitted signal."""
     conditions: np.ndarray
-    """How much each of a weight's three numbers applies."""
+    """How much each of a weight's numbers applies."""
     fixed: np.ndarray
     """What the signals that are not fitted add to each memory's rank."""
     evidence: np.ndarray
@@ -96,7 +97,7 @@ def example(group: str, ranking: Ranking, among: np.ndarray, evidence: np.ndarra
     signals[:, [NAMES.index(name) for name in without]] = 0
     best = np.argsort(np.where(among, -ranking.ranks, np.inf))[:ROWS_KEPT]
     kept = np.union1d(best[among[best]], (evidence & among).nonzero()[0])
-    conditions = np.array([1, ranking.among_people, not ranking.has_subjects], np.float32)
+    conditions = np.array(ranking.conditions.factors, np.float32)
     return Example(group, signals[kept], conditions, fixed[kept], evidence[kept])
 
 
@@ -152,6 +153,7 @@ def fit(data: list[Example]) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("paths", type=Path, nargs="+")
+    working_sets.SMALL_SPACE = sys.maxsize  # Each conversation is then read into RAM at its first search.
     sets = {}
     for path in [*parser.parse_args().paths, EVERYDAY / "tuning.jsonl"]:
         sets |= load(path)

@@ -34,6 +34,7 @@ _PREFERENCE = frozenset(
     "prefer prefers preference rather favorite favourite hate hates dislike dislikes avoid avoids".split()  # noqa: SIM905
 )
 _PREFERENCE_UNSPACED = re.compile("好き|好み|嫌い|苦手|いつも|派です|喜欢|讨厌")
+_SET_OFF = re.compile(r"[:：]\s*\D{10}|[\"“„«「『].{8}|(?<!\w)['‘].{12,}['’](?!\w)|\n")
 
 
 def traits_of(text: str, folded: str, words: list[str]) -> int:
@@ -49,6 +50,11 @@ def traits_of(text: str, folded: str, words: list[str]) -> int:
     if not _PREFERENCE.isdisjoint(words) or (not is_ascii and _PREFERENCE_UNSPACED.search(folded)):
         traits |= PREFERENCE
     return traits
+
+
+def may_quote(text: str) -> bool:
+    """Whether a part of a text is set off from the rest by a colon, quotation marks or a line break."""
+    return bool(_SET_OFF.search(text))
 
 
 def only_asks(text: str, traits: int) -> bool:

@@ -238,7 +238,9 @@ def _pin_candidates(ranking: Ranking, request: BlockRequest) -> list[int]:
         return []
     is_core = ranking.column("traits") >= CORE
     # Among several people, a message may tell who its speaker is, but not who the user is.
-    reads_as_core = ranking.in_profile() & (ranking.among_people < _AMONG_PEOPLE or ranking.signals["note"] > 0)
+    reads_as_core = ranking.in_profile() & (
+        ranking.conditions.among_people < _AMONG_PEOPLE or ranking.signals["note"] > 0
+    )
     personal = ((is_core | reads_as_core) & ranking.visible).nonzero()[0]
     best_first = personal[np.lexsort((-ranking.ranks[personal], ~is_core[personal]))][:_MOST_PIN_CANDIDATES]
     return [index for index in best_first.tolist() if ranking.row(index).scope.space == request.own_space]

@@ -17,7 +17,7 @@ import numpy as np
 from langgraph_memory.search.block import Line
 from langgraph_memory.search.pool import Floats, Indices, Mask, Pool, ScoreBaseline
 from langgraph_memory.search.signals import PoolMatch, PreparedQuery, Signals
-from langgraph_memory.search.weights import weights_for
+from langgraph_memory.search.weights import Conditions, weights_for
 from langgraph_memory.storage.rows import Row, Vectors
 
 _PENALTIES = ("assistant", "tool", "long turn")
@@ -76,13 +76,14 @@ class Ranking:
         self.adjustments: dict[int, dict[str, float]] = {}
         """For each row that `adjust` has moved, what each reason added to its rank."""
 
-        following, spoken = map(sum, zip(*(match.features.among_people for match in self._matches), strict=True))
-        self.among_people = round(following / max(1, spoken), 1)
-        """The share of people's messages that follow another person's. In a chat with an assistant it is 0."""
-        self.has_subjects = bool(query.reading and len(query.reading.subjects))
-        self.weights = weights_for(
-            self.among_people, has_classifier=query.classifier is not None, has_subjects=self.has_subjects
+        spoken, following, long = map(sum, zip(*(match.features.messages for match in self._matches), strict=True))
+        self.conditions = Conditions(
+            among_people=round(following / max(1, spoken), 1),
+            long_replies=round(min(1, long / max(1, spoken)), 1),
+            has_subjects=bool(query.reading and len(query.reading.subjects)),
+            has_classifier=query.classifier is not None,
         )
+        self.weights = weights_for(self.conditions)
         self.signals = _concatenate_signals(self._matches)
         self.signals |= self._uniqueness_signals()
         self.ranks = np.where(self.visible, self._weighted_sum(self.signals), -np.inf).astype(np.float64)
@@ -125,7 +126,7 @@ class Ranking:
             blend = (shares / shares.sum()) @ self._vectors(best)
             by_pool = [pool.max_per_row(self._baseline.similarities(pool, blend)) for pool in self.pools]
             signals["like the best"] = np.minimum(_concatenate(by_pool), _MOST_LIKENESS)
-            if self.has_subjects:
+            if self.conditions.has_subjects:
                 signals["newer on that subject"] = self._newer_than(best, probabilities[best].astype(np.float32))
         return signals
 
@@ -182,14 +183,14 @@ class Ranking:
         others = (lasting > _LASTING).nonzero()[0]
         said_at, speaker = self.column("valid_from"), self.column("name")
         may_follow = (said_at[others] > said_at[older][:, None]) & (speaker[others] == speaker[older][:, None])
-        if self.has_subjects:
+        if self.conditions.has_subjects:
             subjects = self.lasting_subjects()
             may_follow &= np.vecdot(subjects[older][:, None], subjects[others]) > _SAME_SUBJECT
         newest: dict[int, int] = {}
         rows, columns = may_follow.any(axis=1).nonzero()[0], may_follow.any(axis=0).nonzero()[0]
         if len(rows):
             older, others = np.array(older)[rows], others[columns]
-            is_alike = self._likeness(older.tolist(), others.tolist()) > _ALIKE[self.has_subjects]
+            is_alike = self._likeness(older.tolist(), others.tolist()) > _ALIKE[self.conditions.has_subjects]
             for index, follows in zip(older.tolist(), may_follow[np.ix_(rows, columns)] & is_alike, strict=True):
                 if follows.any():
                     newest[index] = int(others[follows][said_at[others[follows]].argmax()])

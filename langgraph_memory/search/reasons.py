@@ -17,12 +17,12 @@ REASONS = {
     "words": Reason(
         "Has words of the question",
         "Lacks the question's words",
-        ("keywords", "keywords of a note", "exact", "stands out"),
+        ("keywords", "exact", "stands out"),
     ),
     "meaning": Reason(
         "Is close in meaning",
         "Is far in meaning",
-        ("meaning", "meaning of a note", "subject", "bears on it", "no topic"),
+        ("meaning", "subject", "bears on it", "no topic"),
     ),
     "context": Reason(
         "Is tied to other matches",
@@ -34,7 +34,6 @@ REASONS = {
             "answers a question",
             "thread",
             "like the best",
-            "has facts",
             "its facts",
             "linked",
         ),
@@ -50,7 +49,6 @@ REASONS = {
         (
             "tells a time",
             "said then",
-            "said soon after",
             "speaks of that date",
             "planned for that date",
             "upcoming",

@@ -132,6 +132,8 @@ _LEAST_CHANCE = 0.03
 """This is added to a classifier's probability before its logarithm is taken, because the classifier may be wrong."""
 _USUAL_CHANCE = 0.2
 _PROFILE_CHANCE = 0.6
+_DOUBT_OF_QUOTE = 0.02
+"""Another's words must not open every thread. This chance is enough for a text that looks like a quotation."""
 _LONGEST_IN_PROFILE = 200
 """A longer text, in quarters of a token, is not taken for a part of the profile."""
 
@@ -169,6 +171,8 @@ class RowKinds(NamedTuple):
         association = np.ascontiguousarray(reading.association)
         is_short = pool.table["size"] <= _LONGEST_IN_PROFILE
         in_profile = pool.table["may_be_core"] & is_short & (chances["profile"] >= _PROFILE_CHANCE)
+        for index in (in_profile & (chances["quoted"] > _DOUBT_OF_QUOTE)).nonzero()[0].tolist():
+            in_profile[index] = not traits.may_quote(pool.rows[index].text)
         return cls(classifier, chances, log_odds, subjects, lasting_subjects, association, in_profile)
 
 
@@ -192,8 +196,9 @@ class RowFeatures:
 
         names_before = np.append(table["name"] * is_person, 0)[pool.neighbours[-1]]
         follows_another = is_person & (names_before != 0) & (names_before != table["name"])
-        self.among_people = (int(follows_another.sum()), int(is_person.sum()))
-        """How many messages follow another person's, and how many messages of people there are."""
+        is_long_reply = (table["source"] == ASSISTANT) & (passages > _LONG_MESSAGE_PASSAGES)
+        self.messages = (int(is_person.sum()), int(follows_another.sum()), int(is_long_reply.sum()))
+        """How many messages of people there are, how many follow another person's, and how many replies are long."""
 
         terms = pool.first_passage_lengths().clip(*_SUBSTANCE_TERMS)
         priors = {
@@ -419,8 +424,7 @@ class PoolMatch:
         speaks_of_it = np.sqrt(share_told, dtype=np.float32)
         told_rarity = -log((speaks_of_it.sum() + 0.5) / (query.keywords.passages + 0.5))
         by_date: Signals = {
-            "said then": (nearness == 1) * np.float32(rarity * (1 - agenda)),
-            "said soon after": nearness * np.float32(rarity * (1 - agenda)),
+            "said then": nearness * np.float32(rarity * (1 - agenda)),
             "speaks of that date": speaks_of_it * told_rarity,
             "planned for that date": speaks_of_it * (told_rarity * agenda),
             # Of a text that was said several times, the copy from that period is the one asked for.

@@ -1,15 +1,22 @@
 """Recall for the way people talk, taken from the prompt that the graph sends."""
 
+import csv
+from pathlib import Path
+from statistics import fmean
+
 import pytest
 
 from langgraph_memory.models.local import DEFAULT_EMBEDDER
-from tests.support.recall import REAL, Cached, chatter, say, unrelated
+from tests.support.recall import REAL, Cached, chatter, say, texts, unrelated, write
 from tests.support.turns import Chat, config
 
-DEFAULT = pytest.param(Cached(DEFAULT_EMBEDDER), id="default", marks=pytest.mark.slow)
+EMBEDDERS = [
+    pytest.param(REAL, id="multilingual"),
+    pytest.param(Cached(DEFAULT_EMBEDDER), id="default", marks=pytest.mark.slow),
+]
 
 
-@pytest.fixture(params=[pytest.param(REAL, id="multilingual"), DEFAULT])
+@pytest.fixture(params=EMBEDDERS)
 def chat(request, open_store, set_time):
     """A chat on Saturday 2 January 2027, with a user who has said far more than a block can hold."""
     set_time("2026-11-01T12:00Z")
@@ -68,6 +75,24 @@ def test_who_am_i(chat, name, job, question):
     tell(chat, name, job)
     chat.say(question)
     assert [text for text in (name, job) if text not in chat.prompt] == []
+
+
+@pytest.mark.parametrize("embeddings", EMBEDDERS)
+def test_what_joins_the_profile(open_memory, embeddings):
+    """On messages in twelve languages that the classifier was not trained on, the shares stay within their bounds."""
+    file = Path(__file__).parents[2] / "benchmarks" / "data" / "classifier" / "profile.tsv"
+    rows = list(csv.DictReader(file.read_text("utf-8").splitlines(), delimiter="\t", quoting=csv.QUOTE_NONE))
+    memory = open_memory(embeddings=embeddings)
+    profile = set()
+    for start in range(0, len(rows), 20):  # A profile lists no more than twenty.
+        user = memory.for_user(str(start))
+        write(memory, user, *(row["text"] for row in rows[start : start + 20]))
+        profile.update(texts(user.profile()))
+
+    def share(label):
+        return fmean(row["text"] in profile for row in rows if row["label"] == label)
+
+    assert (share("profile") > 0.55, share("pasted") < 0.06, share("other") < 0.15) == (True, True, True)
 
 
 def test_a_reply_that_holds_the_answer(chat):
