@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from pathlib import Path
 
 from pydantic import BaseModel, PositiveInt
 
@@ -46,7 +45,7 @@ class Inspector:
         of_threads = (self.threads, self.messages, self.recalled)
         of_one_memory = (self.show, self.edit, self.forget, self.restore, self.share, self.unshare)
         calls = (*of_store, *of_scope, *of_threads, *of_one_memory)
-        return LocalServer(Path(__file__).with_name("static"), calls, port=port)
+        return LocalServer(calls, port=port)
 
     def _handle(self, viewer: Viewer) -> Handle:
         scope = Scope(**viewer.model_dump(exclude={"team_ids"}))

@@ -1,10 +1,10 @@
-"""Serves a page and its calls on loopback, behind the guard. The inspector and the example app both use it."""
+"""Serves the inspector's page and its calls on loopback, behind the guard."""
 
 import mimetypes
 import socket
 import threading
 import webbrowser
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from secrets import token_urlsafe
@@ -17,7 +17,7 @@ from pydantic import ValidationError, validate_call
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -53,30 +53,22 @@ def _route(function: Callable[..., Any]) -> Route:
         except LangGraphMemoryError as error:
             status = next(status for error_class, status in _STATUSES.items() if isinstance(error, error_class))
             return _json({"error": str(error)}, status)
-        if isinstance(result, AsyncIterator):
-            lines = (orjson.dumps(item) + b"\n" async for item in result)
-            return StreamingResponse(lines, media_type="application/x-ndjson")
         return _json(result)
 
     return Route(f"/api/{function.__name__}", endpoint, methods=["POST"])
 
 
 class LocalServer:
-    """Serves a folder of files, and each function as `POST /api/NAME`.
+    """Serves the files in `static/`, and each function as `POST /api/NAME`.
 
-    A function takes the request's JSON as its arguments, checked against its annotations.
-    What it returns is sent as JSON; what an async generator yields is streamed as JSON lines.
-    The page calls them through `/shared/client.js`.
+    A function takes the request's JSON as its arguments, checked against its annotations. Its result is sent as JSON.
     """
 
-    def __init__(self, folder: Path, functions: Iterable[Callable[..., Any]], *, port: int = 0) -> None:
+    def __init__(self, functions: Iterable[Callable[..., Any]], *, port: int = 0) -> None:
         mimetypes.add_type("text/javascript", ".js")  # The Windows registry may say text/plain.
-        files = [
-            Mount("/shared", StaticFiles(directory=Path(__file__).with_name("shared"))),
-            Mount("/", StaticFiles(directory=folder, html=True)),
-        ]
+        files = Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
         secret = token_urlsafe(32)
-        app = Guard(Starlette(routes=[*map(_route, functions), *files]), secret)
+        app = Guard(Starlette(routes=[*map(_route, functions), files]), secret)
         config = uvicorn.Config(
             app,
             ws="none",

@@ -1,5 +1,6 @@
 // The Activity tab, which shows a scope's audit log.
-import { call, h } from "/shared/client.js";
+import { call } from "./client.js";
+import { h } from "./dom.js";
 import { number, when } from "./format.js";
 import { pagedList } from "./pages.js";
 import { section, table } from "./parts.js";

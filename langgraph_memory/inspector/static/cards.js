@@ -1,5 +1,5 @@
 // How one memory looks in a list.
-import { h } from "/shared/client.js";
+import { h } from "./dom.js";
 import { period, when } from "./format.js";
 import { bar } from "./parts.js";
 import { t } from "./words.js";

@@ -1,5 +1,6 @@
 // The Cost tab: the extractor's calls and tokens.
-import { call, fill, h } from "/shared/client.js";
+import { call } from "./client.js";
+import { fill, h } from "./dom.js";
 import { number } from "./format.js";
 import { newestOnly } from "./notices.js";
 import { hint, section, showing, table, tiles } from "./parts.js";

@@ -1,6 +1,7 @@
 // The panel for one memory: its text, what can be done with it, why it was found, its copies and its timeline.
-import { call, fill, h } from "/shared/client.js";
 import { badges } from "./cards.js";
+import { call } from "./client.js";
+import { fill, h } from "./dom.js";
 import { edit } from "./edit.js";
 import { forget, restore } from "./forget.js";
 import { period, when } from "./format.js";

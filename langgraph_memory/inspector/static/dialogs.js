@@ -1,5 +1,5 @@
 // Modal dialogs. Every action that changes something says in one what it will touch.
-import { fill, h } from "/shared/client.js";
+import { fill, h } from "./dom.js";
 import { t } from "./words.js";
 
 export function modal(title, content) {

@@ -1,6 +1,6 @@
 // The dialog that edits a memory.
-import { fill, h } from "/shared/client.js";
 import { confirmInDialog } from "./dialogs.js";
+import { fill, h } from "./dom.js";
 import { notify } from "./notices.js";
 import { field, hint, warning } from "./parts.js";
 import { callFor, mayReach, nameOf } from "./share.js";

@@ -1,7 +1,7 @@
 // Forgetting a memory, and undoing that. Each first lists all that it will touch.
-import { h } from "/shared/client.js";
 import { touched } from "./cards.js";
 import { confirmInDialog } from "./dialogs.js";
+import { h } from "./dom.js";
 import { number } from "./format.js";
 import { attempt, notify } from "./notices.js";
 import { hint } from "./parts.js";

@@ -1,5 +1,5 @@
 // Numbers, times and days as the browser's language and time zone write them.
-import { h } from "/shared/client.js";
+import { h } from "./dom.js";
 import { language } from "./words.js";
 
 const DATE_AND_TIME = new Intl.DateTimeFormat(navigator.language, { dateStyle: "medium", timeStyle: "short" });

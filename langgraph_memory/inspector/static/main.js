@@ -1,8 +1,9 @@
 // Builds the page's frame: the scope button, the tabs, and the panel for one memory.
-import { call, fill, h, isComposing } from "/shared/client.js";
 import { activityView } from "./activity.js";
+import { call } from "./client.js";
 import { costView } from "./cost.js";
 import { Detail } from "./detail.js";
+import { fill, h, isComposing } from "./dom.js";
 import { memoriesView } from "./memories.js";
 import { attempt, notices } from "./notices.js";
 import { keep, place } from "./place.js";
@@ -128,7 +129,7 @@ document.title = t("Memory inspector");
 const title = h(
   "h1",
   {},
-  h("img", { src: "/shared/icon.svg", alt: "", width: 24, height: 24 }),
+  h("img", { src: "/icon.svg", alt: "", width: 24, height: 24 }),
   h("span", {}, document.title),
 );
 fill(document.body, h("header", {}, title, scopeButton, tabs), main, notices);

@@ -1,6 +1,7 @@
 // The Memories tab, which lists or searches a scope.
-import { call, h } from "/shared/client.js";
 import { cards } from "./cards.js";
+import { call } from "./client.js";
+import { h } from "./dom.js";
 import { endOfDay, number } from "./format.js";
 import { pagedList } from "./pages.js";
 import { arrowKeys, field, hint, searchBox, warning } from "./parts.js";

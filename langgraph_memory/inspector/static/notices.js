@@ -1,5 +1,5 @@
 // Tells the user what an action did, that the server is being waited for, or that a call failed.
-import { fill, h } from "/shared/client.js";
+import { fill, h } from "./dom.js";
 import { t } from "./words.js";
 
 const NOTICE_MS = 6000;

@@ -1,5 +1,5 @@
 // A long list that grows a page at a time, and keeps its length and scroll position through a refresh or a reload.
-import { fill, h } from "/shared/client.js";
+import { fill, h } from "./dom.js";
 import { newestOnly } from "./notices.js";
 import { keep } from "./place.js";
 import { t } from "./words.js";

@@ -1,5 +1,5 @@
 // Small pieces that several views use.
-import { h, isComposing } from "/shared/client.js";
+import { h, isComposing } from "./dom.js";
 import { number } from "./format.js";
 import { t } from "./words.js";
 

@@ -1,6 +1,7 @@
 // The Profile tab: the fields of the typed profile, and the core facts that open every thread.
-import { call, fill, h } from "/shared/client.js";
 import { cards } from "./cards.js";
+import { call } from "./client.js";
+import { fill, h } from "./dom.js";
 import { when } from "./format.js";
 import { newestOnly } from "./notices.js";
 import { field, hint, section, table, warning } from "./parts.js";

@@ -1,6 +1,7 @@
 // The Queue tab, which shows the store's background work and runs failed jobs again.
-import { call, fill, h } from "/shared/client.js";
+import { call } from "./client.js";
 import { confirmInDialog } from "./dialogs.js";
+import { fill, h } from "./dom.js";
 import { number } from "./format.js";
 import { attempt, notify } from "./notices.js";
 import { facts, hint, section, showing, table, tiles, warning } from "./parts.js";

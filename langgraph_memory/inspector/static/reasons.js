@@ -1,5 +1,5 @@
 // Says why a search or a turn found a memory.
-import { h } from "/shared/client.js";
+import { h } from "./dom.js";
 import { signed } from "./format.js";
 import { bar, facts, hint, section } from "./parts.js";
 import { t } from "./words.js";

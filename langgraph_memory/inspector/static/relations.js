@@ -1,6 +1,7 @@
 // The Relations tab. Each name stands between the arrows that lead to it and those that leave it.
 // Every arrow has a row of its own in ordinary page layout, so nothing can overlap.
-import { call, h } from "/shared/client.js";
+import { call } from "./client.js";
+import { h } from "./dom.js";
 import { fold, number } from "./format.js";
 import { pagedList } from "./pages.js";
 import { hint, searchBox } from "./parts.js";

@@ -1,6 +1,6 @@
 // The dialog for choosing a user, team or tenant.
-import { fill, h, isComposing } from "/shared/client.js";
 import { modal } from "./dialogs.js";
+import { fill, h, isComposing } from "./dom.js";
 import { fold, number } from "./format.js";
 import { arrowKeys, searchBox } from "./parts.js";
 import { t } from "./words.js";

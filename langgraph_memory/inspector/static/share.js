@@ -1,7 +1,8 @@
 // Sharing a memory, and the panel's list of its copies, each of which can be updated or withdrawn.
-import { call, fill, h } from "/shared/client.js";
 import { touched } from "./cards.js";
+import { call } from "./client.js";
 import { confirmInDialog } from "./dialogs.js";
+import { fill, h } from "./dom.js";
 import { REPLIES_TO_OTHERS } from "./forget.js";
 import { attempt, notify } from "./notices.js";
 import { field, hint, section, warning } from "./parts.js";

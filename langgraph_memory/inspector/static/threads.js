@@ -1,6 +1,7 @@
 // The Threads tab: a scope's threads, one thread's messages, and what was recalled for one turn.
-import { call, fill, h } from "/shared/client.js";
 import { cards, speaker } from "./cards.js";
+import { call } from "./client.js";
+import { fill, h } from "./dom.js";
 import { number, when } from "./format.js";
 import { pagedList } from "./pages.js";
 import { arrowKeys, hint, searchBox } from "./parts.js";

@@ -1,6 +1,6 @@
 // The history of one memory, newest first, with the messages that each version was drawn from.
-import { h } from "/shared/client.js";
 import { speaker } from "./cards.js";
+import { h } from "./dom.js";
 import { number, when } from "./format.js";
 import { hint, section } from "./parts.js";
 import { t } from "./words.js";
