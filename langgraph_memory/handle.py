@@ -251,6 +251,10 @@ class Handle:
         row = self._editor.update(self._reach, id, text, metadata=metadata, triple=triple, if_revision=if_revision)
         return row.record(self.timezone)
 
+    def outdated_by(self, id: str, text: str) -> Records:
+        """The messages and summaries that `update(id, text)` would mark as outdated. Nothing changes."""
+        return self._records(self._editor.outdated_by(self._reach, id, text))
+
     def history(self, id: str) -> builtins.list[Event]:
         """What happened to a memory and why, oldest first."""
         return builtins.list(events(self._editor.history(self._reach, id)))
@@ -366,6 +370,7 @@ class Handle:
     aget = twin(get)
     alist = twin(list)
     aupdate = twin(update)
+    aoutdated_by = twin(outdated_by)
     ahistory = twin(history)
     aprofile = twin(profile)
     atyped_profile = twin(typed_profile)

@@ -66,15 +66,16 @@ class Chat:
         """A conversation's turns, each with its memories as they stand now."""
         run = self._runs.get(thread_id)
         messages = run.messages if run and run.is_active else await self._messages(thread_id)
-        return await self._describe(thread_id, into_turns(messages))
+        turns = into_turns(messages)
+        await asyncio.to_thread(self._notebook.note_facts, thread_id, [str(turn[0].id) for turn in turns])
+        return [await self._describe(thread_id, turn) for turn in turns]
 
     async def progress(self, thread_id: Id) -> Json | None:
         """Wait a moment, and return the turn that is being answered, or `None` once there is none."""
         run = self._runs.get(thread_id)
         if run is None or await run.ends_within(PROGRESS_SECONDS):
             return None
-        [turn] = await self._describe(thread_id, into_turns(run.messages)[-1:])
-        return turn
+        return await self._describe(thread_id, into_turns(run.messages)[-1])
 
     # Talking
 
@@ -142,6 +143,8 @@ class Chat:
         config = self._config(thread_id)
         state = await self._graph.aget_state(config)
         turn_ids = [turn[0].id for turn in into_turns(state.values.get("messages", ()))]
+        if turn_id in turn_ids[:-1]:  # Answering it anew would drop turns that this page has not shown.
+            raise UsageError("This conversation has gone on in another tab. Reload the page.")
         if turn_id in turn_ids and await asyncio.to_thread(self._notebook.is_forgotten, thread_id, turn_id):
             raise UsageError("This message is forgotten. Restore it first, or edit it to say it anew.")
         if state.next and turn_ids[-1:] == [turn_id]:
@@ -158,10 +161,7 @@ class Chat:
             return input, snapshot.config
         raise UsageError("This conversation's history has been pruned, so this turn cannot be changed.")
 
-    async def _describe(self, thread_id: str, turns: Sequence[Sequence[BaseMessage]]) -> list[Json]:
-        run = self._runs.get(thread_id)
-        panels = await asyncio.to_thread(self._notebook.panels, thread_id, [str(turn[0].id) for turn in turns])
-        return [
-            describe_turn(turn, panel, run if run and run.turn_id == turn[0].id else None)
-            for turn, panel in zip(turns, panels, strict=True)
-        ]
+    async def _describe(self, thread_id: str, turn: Sequence[BaseMessage]) -> Json:
+        turn_id, run = str(turn[0].id), self._runs.get(thread_id)
+        panel = await asyncio.to_thread(self._notebook.panel, thread_id, turn_id)
+        return describe_turn(turn, panel, run if run and run.turn_id == turn_id else None)

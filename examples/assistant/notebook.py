@@ -31,6 +31,7 @@ class Notebook:
         self._team = team
         self._conversations = own_namespace(user, "conversations")
         self._turns = own_namespace(user, "turns")
+        self._facts = own_namespace(user, "turn-facts")  # Apart from `_turns`, which a run may be writing meanwhile.
 
     async def note_use(self, thread_id: str) -> None:
         await self._store.aput(self._conversations, thread_id, {"used_at": _now()}, index=False)
@@ -62,31 +63,36 @@ class Notebook:
             if newest.thread_id == thread_id and newest.role == "user":
                 await self.note_event(thread_id, turn_id, {"remembered": [_as_reported(newest)]})
 
-    def panels(self, thread_id: str, turn_ids: Sequence[str]) -> list[Json]:
-        """For each turn, what was recalled, remembered and forgotten."""
-        items = [self._store.get((*self._turns, thread_id), turn_id) for turn_id in turn_ids]
-        all_notes = [item.value if item else {} for item in items]
-        facts = []
-        if any("remembered" in notes for notes in all_notes):
-            forgotten = (record for record in self._user.forgotten() if record.form in FACT_FORMS)
-            facts = sorted([*self._user.list(forms=FACT_FORMS), *forgotten], key=lambda fact: fact.created_at)
-        return [self._panel(notes, facts) for notes in all_notes]
+    def note_facts(self, thread_id: str, turn_ids: Sequence[str]) -> None:
+        """Note the facts that rest on each turn's messages, so that they stay with it after they change or end."""
+        facts = sorted(self._user.list(forms=FACT_FORMS), key=lambda fact: fact.created_at)
+        for turn_id in turn_ids:
+            messages = self._read(self._turns, thread_id, turn_id).get("remembered", [])
+            message_ids = {message["id"] for message in messages}
+            noted = self._read(self._facts, thread_id, turn_id)
+            new = [fact for fact in facts if fact.id not in noted and message_ids.intersection(fact.sources)]
+            if new:
+                noted |= {each["id"]: each for each in _references(map(_as_reported, new))}
+                self._store.put((*self._facts, thread_id), turn_id, noted, index=False)
 
-    def is_forgotten(self, thread_id: str, turn_id: str) -> bool:
-        """Whether the user's message in this turn was stored, and has been forgotten since."""
-        [panel] = self.panels(thread_id, [turn_id])
-        return any(each["speaker"] == "user" and each["state"] == "forgotten" for each in panel["remembered"])
-
-    def _panel(self, notes: Json, facts: Sequence[Record]) -> Json:
-        messages = notes.get("remembered", [])
-        message_ids = {message["id"] for message in messages}
-        learned = [_as_reported(fact) for fact in facts if message_ids.intersection(fact.sources)]
+    def panel(self, thread_id: str, turn_id: str) -> Json:
+        """What a turn recalled, remembered and forgot."""
+        notes, facts = self._read(self._turns, thread_id, turn_id), self._read(self._facts, thread_id, turn_id)
         return {
             "recalled": self._look_up(notes.get("recalled", [])),
-            "remembered": self._look_up([*_references(learned), *messages]),
+            "remembered": self._look_up([*facts.values(), *notes.get("remembered", [])]),
             "forgotten": self._look_up(notes.get("forgotten", [])),
             "only_quotes": notes.get("only_quotes", False),
         }
+
+    def is_forgotten(self, thread_id: str, turn_id: str) -> bool:
+        """Whether the user's message in this turn was stored, and has been forgotten since."""
+        remembered = self.panel(thread_id, turn_id)["remembered"]
+        return any(each["speaker"] == "user" and each["state"] == "forgotten" for each in remembered)
+
+    def _read(self, namespace: tuple[str, ...], thread_id: str, turn_id: str) -> Json:
+        item = self._store.get((*namespace, thread_id), turn_id)
+        return item.value if item else {}
 
     def _look_up(self, references: Iterable[Json]) -> list[Json]:
         """Each memory once, with the text that it had when it was noted, and the state that it has now."""

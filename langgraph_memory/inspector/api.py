@@ -43,7 +43,7 @@ class Inspector:
         of_store = (self.scopes, self.status, self.cost, self.retry)
         of_scope = (self.browse, self.forgotten, self.search, self.profile, self.relations, self.activity, self.teams)
         of_threads = (self.threads, self.messages, self.recalled)
-        of_one_memory = (self.show, self.edit, self.forget, self.restore, self.share, self.unshare)
+        of_one_memory = (self.show, self.outdated_by, self.edit, self.forget, self.restore, self.share, self.unshare)
         calls = (*of_store, *of_scope, *of_threads, *of_one_memory)
         return LocalServer(calls, port=port)
 
@@ -185,10 +185,17 @@ class Inspector:
             "copies": [shapes.in_full(copy) for copy in handle.copies(id)],
         }
 
+    def outdated_by(self, viewer: Viewer, id: str, text: str) -> list[Json]:
+        return shapes.previews(self._handle(viewer).outdated_by(id, text))
+
     def edit(
         self, viewer: Viewer, id: str, text: str, triple: list[str] | None = None, if_revision: int | None = None
     ) -> Json:
-        return shapes.preview(self._handle(viewer).update(id, text, triple=triple, if_revision=if_revision))
+        """Return the memory as it was saved, and the messages and summaries that are outdated as a result."""
+        handle = self._handle(viewer)
+        outdated = handle.outdated_by(id, text)
+        saved = handle.update(id, text, triple=triple, if_revision=if_revision)
+        return {"saved": shapes.preview(saved), "outdated": shapes.previews(outdated)}
 
     def forget(self, viewer: Viewer, id: str, dry_run: bool = False) -> list[Json]:
         return shapes.previews(self._handle(viewer).forget(id, dry_run=dry_run))

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from langgraph_memory.errors import AccessError, NotFoundError, UsageError
+from langgraph_memory.forgetting.echoes import Echoes
 from langgraph_memory.forgetting.forget import hide, origin_of, plan_forgetting, withdraw_copy
 from langgraph_memory.forgetting.restore import is_restorable, restore
 from langgraph_memory.forgetting.translations import translated_replies
@@ -20,7 +21,7 @@ from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_PATH, check_text, to_json
 from langgraph_memory.writing.revisions import columns_for_text
 from langgraph_memory.writing.sharing import shared_copy, sharing_target
-from langgraph_memory.writing.writer import Writer, check_revision, new_row, revised
+from langgraph_memory.writing.writer import Writer, check_revision, echoes_of_old_text, new_row, newly_outdated, revised
 
 _UNSHARED = "unshare"
 
@@ -128,6 +129,12 @@ class Editor:
             return row
         revision = revised(row, text, cause="update", **columns)
         return self._save_as_of_now(reach, revision, based_on=row, if_unchanged=if_revision is not None)
+
+    def outdated_by(self, reach: Reach, id: str, text: str) -> list[Row]:
+        """Carry out `Handle.outdated_by`."""
+        row, now = self.find_changeable(reach, id, live=True), clock.now()
+        echoes = echoes_of_old_text(Echoes(self._ledger, row.space_id), row, check_text("The text", text))
+        return only_own(reach, newly_outdated(echoes, now, now))
 
     def set_plan(self, reach: Reach, text: str) -> Row | None:
         """Set the plan of the caller's thread. An empty text ends the plan."""

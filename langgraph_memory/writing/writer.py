@@ -65,11 +65,21 @@ def _spare_id(row: Row) -> str:
     return f"{row.key}~{crc32(row.namespace.encode()):08x}"
 
 
-def mark_outdated(transaction: Transaction, echoes: Sequence[Row], at: int) -> None:
-    """Flag the earlier messages and summaries among the echoes of a memory that stopped being true `at` a time."""
+def newly_outdated(echoes: Sequence[Row], at: int, now: int) -> list[Row]:
+    """The earlier messages and summaries among the echoes of a memory that stopped being true `at` a time."""
     unflagged = [row for row in echoes if row.form in (MESSAGE, "summary") and row.valid_to is None]
-    stale = [row for row in unflagged if row.precedes(at, transaction.now)]
-    if stale:
+    return [row for row in unflagged if row.precedes(at, now)]
+
+
+def echoes_of_old_text(echoes: Echoes, old: Row, new_text: str) -> list[Row]:
+    """The rows that say what a memory no longer says once it has the new text."""
+    if old.text == new_text or old.form not in (*FACTS, MESSAGE):
+        return []
+    return echoes.of([old], still_true=new_text)
+
+
+def mark_outdated(transaction: Transaction, echoes: Sequence[Row], at: int) -> None:
+    if stale := newly_outdated(echoes, at, transaction.now):
         transaction.amend(stale[0].space_id, [row.pk for row in stale], valid_to=at)
 
 
@@ -265,11 +275,10 @@ def _supersede(transaction: Transaction, space_id: int, drafts: Sequence[Draft])
                 transaction.amend(space_id, [old.pk], state="superseded", valid_to=row.valid_from, pending=None)
                 if old.form == "summary":  # A summary is rewritten often, and only its newest text is worth finding.
                     transaction.drop_passages(space_id, [old.pk])
-                elif old.text != row.text and old.form in (*FACTS, MESSAGE):
-                    changed.append((old, row))
+                changed.append((old, row))
         numbered.append(Draft(row, passages))
     transaction.remove(space_id, replaced_items)
     echoes = Echoes(transaction, space_id)
     for old, new in changed:
-        mark_outdated(transaction, echoes.of([old], still_true=new.text), new.valid_from)
+        mark_outdated(transaction, echoes_of_old_text(echoes, old, new.text), new.valid_from)
     return numbered

@@ -11,6 +11,7 @@ from examples.assistant.build import build
 from examples.assistant.chat import TEAM, Chat
 from langgraph_memory import AccessError, UsageError
 from langgraph_memory.testing import ScriptedChatModel
+from tests.support.extractor import add, change, extractor
 
 
 @pytest.fixture
@@ -101,6 +102,44 @@ def test_a_pruned_turn_is_not_regenerated(memory):
         with pytest.raises(UsageError, match="pruned"):
             await chat.send("thread", "1", "I keep bees.", "UTC")
         assert await chat.read("thread") == before
+
+    asyncio.run(check())
+
+
+def test_a_stale_page_cannot_regenerate_an_earlier_turn(memory):
+    """That would drop the later turns, which it does not show."""
+
+    async def check():
+        chat = Chat(memory, "aiko")
+        await answered(chat, "thread", "1", "I keep bees.", "UTC")
+        await answered(chat, "thread", "2", "And hens.", "UTC")
+        with pytest.raises(UsageError, match="another tab"):
+            await chat.send("thread", "1", "I keep bees.", "UTC")
+        assert [turn["text"] for turn in await chat.read("thread")] == ["I keep bees.", "And hens."]
+
+    asyncio.run(check())
+
+
+def test_a_turn_keeps_its_facts_after_they_change_or_end(open_memory):
+    """Each turn lists the text that was drawn from it."""
+    script = {
+        "live in": [add("Lives in Osaka"), add("Sings in a choir")],
+        "moved": [change("update", "Lives in Osaka", "Lives in Kyoto"), change("delete", "Sings in a choir")],
+    }
+    chat = Chat(open_memory(model=ScriptedChatModel(), extractor=extractor(script, summary="")), "aiko")
+
+    async def facts_after(turn_id, text):
+        await answered(chat, "thread", turn_id, text, "UTC")
+        await chat.learn()
+        lists = [turn["memories"]["remembered"] for turn in await chat.read("thread")]
+        return [{each["text"]: each["state"] for each in listed if not each["speaker"]} for listed in lists]
+
+    async def check():
+        await facts_after("1", "I live in Osaka, and have a hobby.")
+        assert await facts_after("2", "I moved to Kyoto and quit singing in a choir.") == [
+            {"Lives in Osaka": "outdated", "Sings in a choir": "outdated"},
+            {"Lives in Kyoto": "current"},
+        ]
 
     asyncio.run(check())
 

@@ -325,6 +325,16 @@ def test_what_a_request_forgot_is_listed_and_can_be_restored(page, model, user):
     assert user.get(salary.id).text == salary.text
 
 
+def test_what_the_memory_tools_save_and_forget_is_listed(page, model, user):
+    salary = user.add("Earns 87,000 dollars")
+    saving = tool_call("memory_save", text="Prefers aisle seats")
+    model.answers = [saving, "Saved.", tool_call("memory_forget", id=salary.id), "Done."]
+    say(page, "Note that I like the aisle.")
+    expect(memory_row(page, "remembered", "Prefers aisle seats")).to_be_visible()
+    say(page, "That figure was a slip.")
+    expect(button(memory_row(page, "forgotten", salary.text), "Restore")).to_be_visible()
+
+
 def test_a_teams_memory_is_forgotten_with_a_warning(page):
     """It is restored in the same place."""
     say(page, "When are expense reports due?")
@@ -414,6 +424,10 @@ def test_a_japanese_phone_gets_a_japanese_page_that_fits(open_page, command, mod
     expect(page.locator(".remembered")).to_be_hidden()
     page.get_by_text("覚えたこと 2").click()
     expect(page.locator(".remembered")).to_be_visible()
+    long_text = page.locator(".remembered .memory p").first
+    folded_height = long_text.bounding_box()["height"]
+    long_text.click()
+    assert long_text.bounding_box()["height"] > 2 * folded_height
     say(page, "もう一つ。")
     expect(page.get_by_role("alert")).to_contain_text("ブロックされました（SAFETY）")
     expect(page.locator("nav")).to_be_hidden()

@@ -135,6 +135,21 @@ def test_new_text_drops_the_arrow_and_the_dates_of_the_old(open_memory):
     assert (edited.form, edited.metadata, edited.dates) == ("note", {}, [(date(2031, 2, 12), date(2031, 2, 12))])
 
 
+def test_outdated_by_names_what_an_update_then_marks(open_memory):
+    """Asking changes nothing, and the same text outdates nothing."""
+    memory = open_memory(extractor=extractor({"Osaka": [add("Lives in Osaka")]}, summary=""))
+    say(memory, "I live in Osaka.", reply="Osaka is lovely.")
+    say(memory, "I keep bees.", thread="other")
+    user = memory.for_user("u")
+    (fact,) = user.list(forms=["note"])
+    planned = {record.text for record in user.outdated_by(fact.id, "Lives in Kyoto")}
+    assert planned == {"I live in Osaka.", "Osaka is lovely."}
+    assert user.outdated_by(fact.id, fact.text) == []
+    assert not any(record.valid_to for record in user.list())
+    user.update(fact.id, "Lives in Kyoto")
+    assert {record.text for record in user.list() if record.valid_to} == planned
+
+
 def test_a_dry_restore_changes_nothing(memory, user):
     note = user.add("Lives in Osaka")
     user.forget(note.id)

@@ -104,6 +104,29 @@ def test_what_was_forgotten_earlier_is_listed_and_restored(open_store, ui):
     assert [record.text for record in user.list()] == ["Plays the oboe"]
 
 
+def test_an_edit_lists_the_messages_that_it_outdates_and_reports_a_lost_date(open_store, ui):
+    """The dialog, the notice and the store agree. A message's own dialog says that its facts stay."""
+    fact = add("Has a conference in Lisbon", dates=["2031-02-09"])
+    memory = open_store(extractor=extractor({"Lisbon": [fact]}, summary=""))
+    say(memory, "I am off to Lisbon for a conference.")
+    user = memory.for_user("u")
+    page = ui()
+    open_card(page, "Has a conference")
+    press(page, "Edit")
+    expect(page.get_by_role("dialog")).to_contain_text("It speaks of Feb 9, 2031. To keep that")
+    page.get_by_label("Text").fill("Has a conference in Porto")
+    expect(page.locator("dialog .outdated")).to_contain_text("I am off to Lisbon")
+    planned = page.locator("dialog .touched .text").all_inner_texts()
+    confirm(page, "Save")
+    expect(page.locator(".notice")).to_contain_text(f"It no longer has a date. Marked as outdated: {len(planned)}.")
+    expect(page.locator(".notice .touched .text")).to_have_text(planned)
+    assert {record.text for record in user.list() if record.valid_to} == set(planned)
+
+    open_card(page, "I am off to Lisbon")
+    press(page, "Edit")
+    expect(page.get_by_role("dialog")).to_contain_text("Facts that were drawn from this message stay as they are.")
+
+
 def test_a_relations_text_and_arrow_stay_one_fact(open_store, ui):
     """A changed part rewords the text. A text that is changed alone keeps its arrow only if the user says so."""
     memory = open_store(

@@ -20,7 +20,7 @@ def test_a_bound_inspector_takes_no_other_viewer(memory, bound):
     by_id = {name: {"id": oboe.id} for name in ("show", "forget", "restore", "share", "unshare", "recalled")}
     plain = {name: {} for name in ("browse", "forgotten", "profile", "relations", "activity", "teams", "threads")}
     calls = {"search": {"query": "oboe"}, "messages": {"thread_id": "t"}, **plain, **by_id}
-    calls["edit"] = {"id": oboe.id, "text": "x"}
+    calls["edit"] = calls["outdated_by"] = {"id": oboe.id, "text": "x"}
     viewers = [
         BEN,
         {"user_id": "aiko"},
@@ -37,6 +37,7 @@ def test_an_id_outside_the_scope_is_not_found(memory, bound):
     ben = memory.for_user(**BEN)
     (oboe,) = ben.list()
     calls = {"show": {}, "forget": {}, "restore": {}, "recalled": {}, "edit": {"text": "x"}}
+    calls["outdated_by"] = calls["edit"]
     assert {bound(name, viewer=AIKO, id=oboe.id, **more).status_code for name, more in calls.items()} == {404}
     assert ben.list() == [oboe]
 

@@ -89,6 +89,7 @@ def test_an_ending_has_its_own_date_and_activity_its_own_texts(moved, ui):
     press(page, "Activity")
     towns = ("Kobe", "Nara", "Nara", "Nara", "Kyoto", "Osaka")
     expect(page.locator(".link", has_text="Lives in")).to_have_text([f"Lives in {town}" for town in towns])
+    expect(page.locator("tbody tr").last.locator("td:nth-child(n+4)")).to_have_text(["2", "Several at once"])
     press(page, "Sings in a choir")
     expect(page.locator(".timeline li").first).to_contain_text(re.compile(r"Ended\s*Aug 19, 2025.*Recorded"))
 
@@ -184,6 +185,7 @@ def test_the_typed_profile_dates_and_cost_are_shown(open_store, ui):
     press(page, "Profile")
     expect(page.locator("pre")).to_contain_text('"home_airport": "KIX"')
     press(page, "Cost")
+    expect(page.locator("h3").first).to_have_text("The extractor's cost, for the whole store")
     expect(page.locator(".tiles dd").nth(1)).to_have_text(f"{(own + other).input_tokens:,}")
     expect(page.locator("tbody tr")).to_have_count(2)
 

@@ -111,7 +111,7 @@ function memoryRow(memory, actions) {
       ? button("Restore", () => actions.restore(memory))
       : button("Forget", () => actions.forget(memory));
   const classes = `is-${state}.${speaker ? "is-message" : "is-fact"}`;
-  return h(`div.memory.${classes}`, {}, h("p", { title: text }, badges, h("bdi", {}, text)), action);
+  return h(`div.memory.${classes}`, {}, h("p", { title: text, tabIndex: 0 }, badges, h("bdi", {}, text)), action);
 }
 
 /** Lists all that a forget will hide, and resolves to whether the user agrees. */

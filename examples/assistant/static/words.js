@@ -80,6 +80,8 @@ const JAPANESE = {
   "The message is kept, but facts will be drawn from it later. {0}":
     "メッセージは保存しましたが、事実の抽出はあとで行います。{0}",
   "A reply is still being written. Wait for it, or stop it.": "返信を作成中です。終わるのを待つか、停止してください。",
+  "This conversation has gone on in another tab. Reload the page.":
+    "この会話は別のタブで先に進んでいます。ページを再読み込みしてください。",
   "This message is forgotten. Restore it first, or edit it to say it anew.":
     "このメッセージは忘却済みです。先に元に戻すか、編集して送り直してください。",
   "This conversation's history has been pruned, so this turn cannot be changed.":

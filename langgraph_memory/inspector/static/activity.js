@@ -3,13 +3,17 @@ import { call } from "./client.js";
 import { h } from "./dom.js";
 import { number, when } from "./format.js";
 import { pagedList } from "./pages.js";
-import { section, table } from "./parts.js";
+import { hint, section, table } from "./parts.js";
 import { t } from "./words.js";
 
 export function activityView(session, state) {
-  const link = ({ record_id: id, text }) =>
-    text && h("button.link", { "data-id": id, onclick: () => session.open({ id }) }, h("span.text", {}, text));
-  const row = (entry) => [when(entry.at), entry.actor, t(entry.action), number(entry.records), link(entry)];
+  function memory({ record_id: id, records, text }) {
+    if (!id) return records > 1 && hint("Several at once");
+    if (!text) return hint("Erased, expired or not a memory");
+    return h("button.link", { "data-id": id, onclick: () => session.open({ id }) }, h("span.text", {}, text));
+  }
+
+  const row = (entry) => [when(entry.at), entry.actor, t(entry.action), number(entry.records), memory(entry)];
 
   function draw({ items }) {
     if (!items.length) return h("p.empty", {}, t("Nothing has happened here yet."));

@@ -18,7 +18,7 @@ function row(usage) {
   return [user, ...Object.keys(COUNTS).map((name) => number(usage[name]))];
 }
 
-export function costView() {
+export function costView(session) {
   const content = h("div.sections");
   const refresh = newestOnly(
     () => call("cost"),
@@ -26,7 +26,7 @@ export function costView() {
       fill(
         content,
         section(
-          "The extractor's cost",
+          session.store.bound ? "The extractor's cost" : "The extractor's cost, for the whole store",
           tiles(Object.entries(COUNTS).map(([name, label]) => [label, total[name]])),
           hint("The extractor is the model that draws facts from messages. Failed calls count, and replies do not."),
           total.estimated_calls > 0 &&

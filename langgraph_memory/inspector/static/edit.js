@@ -1,12 +1,15 @@
 // The dialog that edits a memory.
+import { touched } from "./cards.js";
 import { confirmInDialog } from "./dialogs.js";
 import { fill, h } from "./dom.js";
+import { number, period } from "./format.js";
 import { notify } from "./notices.js";
 import { field, hint, warning } from "./parts.js";
 import { callFor, mayReach, nameOf } from "./share.js";
 import { t } from "./words.js";
 
 const TRIPLE = ["subject", "relation", "object"];
+const TYPING_PAUSE_MS = 250;
 
 function checkbox(label, attributes) {
   const input = h("input", { type: "checkbox", ...attributes });
@@ -55,11 +58,49 @@ function arrowFields(record, text) {
   };
 }
 
+/** Lists the messages that saving would mark as outdated. `update` asks for them anew, once typing has paused. */
+function outdatedPreview(newText, target) {
+  const element = h("div.stack.outdated", { "aria-live": "polite" });
+  let timer;
+
+  async function draw() {
+    const text = newText();
+    // A failure is not shown here, because Save meets the same one and says why.
+    const records = await target.call("outdated_by", { text }).catch(() => []);
+    if (text !== newText()) return;
+    const heading = h("p", {}, t("Messages and summaries that will be marked as outdated: {0}", number(records.length)));
+    fill(element, records.length > 0 && [heading, touched(records, target.viewer)]);
+  }
+
+  function update() {
+    clearTimeout(timer);
+    timer = setTimeout(draw, TYPING_PAUSE_MS);
+  }
+
+  return { element, update };
+}
+
+const datesOf = (record) => record.dates.map(period).join(", ");
+
+/** The sentences that say what a save did. */
+function changes(before, { saved, outdated }) {
+  if (saved.revision === before.revision) return [t("Nothing changed, so nothing was saved.")];
+  const newDates = saved.dates.length ? t("It now speaks of {0}.", datesOf(saved)) : t("It no longer has a date.");
+  return [
+    t("Saved."),
+    saved.form !== before.form && t("It is now a note with no arrow."),
+    datesOf(saved) !== datesOf(before) && newDates,
+    outdated.length > 0 && t("Marked as outdated: {0}.", number(outdated.length)),
+  ].filter(Boolean);
+}
+
 export function edit({ record, copies }, target) {
   let basis = record; // The revision that a save replaces.
   const text = h("textarea", { rows: 5, required: true, "aria-label": t("Text") }, record.text);
   const untouchedText = text.value; // A textarea changes line endings, which must not count as an edit.
   const arrow = record.form === "relation" && arrowFields(record, text);
+  const newText = () => (text.value === untouchedText ? record.text : text.value);
+  const preview = outdatedPreview(newText, target);
   const conflict = h("div");
   const button = h("button.primary", {}, t("Save"));
   const copyChoices = copies
@@ -68,16 +109,16 @@ export function edit({ record, copies }, target) {
 
   /** Saves, or throws. If the memory has changed meanwhile, it shows the new text, which a second try replaces. */
   async function save() {
-    const newText = text.value === untouchedText ? record.text : text.value;
     const triple = arrow && basis.form === "relation" ? arrow.triple() : null;
     try {
-      return await target.call("edit", { text: newText, triple, if_revision: basis.revision });
+      return await target.call("edit", { text: newText(), triple, if_revision: basis.revision });
     } catch (error) {
       const { record: now } = await target.call("show");
       if (now?.revision === basis.revision) throw error;
       target.refresh();
       if (!now) throw new Error("This memory has ended or been forgotten meanwhile.");
       basis = now;
+      preview.update();
       fill(conflict, warning(t("It was changed elsewhere, and now says:"), h("p.text", {}, now.text)));
       fill(button, t("Replace that"));
       throw new Error("Nothing was saved.");
@@ -85,16 +126,17 @@ export function edit({ record, copies }, target) {
   }
 
   const content = [
-    text,
-    arrow?.element,
+    h("div.stack", { oninput: preview.update }, text, arrow?.element),
     copyChoices.map(({ element }) => element),
-    hint("The old text stays in the timeline, and messages that say it are marked as outdated."),
+    hint("The old text stays in the timeline."),
+    record.form === "turn" && hint("Facts that were drawn from this message stay as they are."),
+    record.dates.length > 0 && hint("It speaks of {0}. To keep that, have the date in the new text.", datesOf(record)),
+    preview.element,
     conflict,
   ];
   confirmInDialog("Edit memory", content, button, async () => {
-    const saved = await save();
-    const report = [t(saved.revision === basis.revision ? "Nothing changed, so nothing was saved." : "Saved.")];
-    if (saved.form !== basis.form) report.push(t("It is now a note with no arrow."));
+    const outcome = await save();
+    const report = changes(basis, outcome);
     let isError = false;
     for (const { scope } of copyChoices.filter(({ input }) => input.checked)) {
       try {
@@ -105,7 +147,8 @@ export function edit({ record, copies }, target) {
         report.push(t("The copy of {0} was not updated. {1}", nameOf(scope), t(error.message)));
       }
     }
-    notify(report.join(" "), { isError });
+    const details = outcome.outdated.length > 0 && touched(outcome.outdated, target.viewer);
+    notify(report.join(" "), { isError, details });
     target.refresh();
   });
 }

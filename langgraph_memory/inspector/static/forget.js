@@ -7,7 +7,7 @@ import { attempt, notify } from "./notices.js";
 import { hint } from "./parts.js";
 import { t } from "./words.js";
 
-export const REPLIES_TO_OTHERS = "Replies that repeated a shared memory to other users are hidden too.";
+export const REPLIES_TO_OTHERS = "Replies that repeated a shared memory are hidden too, whoever they went to.";
 
 /** For an action that has nothing to do, because another tab or process has been quicker. */
 function alreadyDone(message, target) {

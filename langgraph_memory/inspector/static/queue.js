@@ -64,7 +64,7 @@ function report(status, refresh) {
   return [
     status.failures > 0 && failures(status, refresh),
     section(
-      "Background work",
+      "Background work, for the whole store",
       tiles([
         ["jobs in the queue", pending.reduce((sum, [, count]) => sum + count, 0)],
         ["failed jobs", status.failures],

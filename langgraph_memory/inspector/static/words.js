@@ -168,8 +168,14 @@ const JAPANESE = {
   Text: "本文",
   subject: "主語",
   object: "対象",
-  "The old text stays in the timeline, and messages that say it are marked as outdated.":
-    "変更前の本文はタイムラインに残り、それを述べた発言には「古い情報」の印が付きます。",
+  "The old text stays in the timeline.": "変更前の本文はタイムラインに残ります。",
+  "Facts that were drawn from this message stay as they are.": "この発言から抽出された事実は変更されません。",
+  "It speaks of {0}. To keep that, have the date in the new text.":
+    "この記憶は {0} に言及しています。日付を残すには、新しい本文にも書いてください。",
+  "Messages and summaries that will be marked as outdated: {0}": "次の {0} 件の発言・要約に「古い情報」の印が付きます。",
+  "Marked as outdated: {0}.": "{0} 件に「古い情報」の印を付けました。",
+  "It now speaks of {0}.": "言及している日付は {0} になりました。",
+  "It no longer has a date.": "言及している日付はなくなりました。",
   "Change the arrow too, or this is saved as a note with no arrow.":
     "矢印も変更してください。変更しない場合は、矢印のないメモとして保存されます。",
   "The arrow still fits the text": "矢印は今の本文にも合っている",
@@ -184,8 +190,8 @@ const JAPANESE = {
   // Forgetting
   "Forget this memory?": "この記憶を忘れますか？",
   "Memories that will be hidden: {0}": "次の {0} 件の記憶が呼び出されなくなります。",
-  "Replies that repeated a shared memory to other users are hidden too.":
-    "共有された内容をほかのユーザーに伝えた返答も、呼び出されなくなります。",
+  "Replies that repeated a shared memory are hidden too, whoever they went to.":
+    "共有された内容を伝えた返答も、ほかのユーザーへのものを含めて呼び出されなくなります。",
   "You can undo this, now or later under “forgotten”.":
     "すぐに元に戻せます。あとで「忘却済み」から復元することもできます。",
   "It is forgotten already.": "すでに忘却されています。",
@@ -243,6 +249,8 @@ const JAPANESE = {
   Who: "実行者",
   Action: "操作",
   Records: "件数",
+  "Several at once": "複数の記憶",
+  "Erased, expired or not a memory": "消去済み・期限切れ、または記憶以外のデータ",
   write: "書き込み",
   share: "共有",
   unshare: "共有の取り消し",
@@ -252,13 +260,14 @@ const JAPANESE = {
   delete: "削除",
   expire: "期限切れ",
   import: "インポート",
+  replace: "置き換え",
   export: "エクスポート",
 
   // The queue
   "Whole store": "ストア全体",
   Embedder: "埋め込みモデル",
   Format: "保存形式",
-  "Background work": "バックグラウンド処理",
+  "Background work, for the whole store": "バックグラウンド処理（ストア全体）",
   "jobs in the queue": "キュー内のジョブ",
   "failed jobs": "失敗したジョブ",
   "passages not embedded yet": "埋め込み待ちの文章",
@@ -291,6 +300,7 @@ const JAPANESE = {
 
   // Cost
   "The extractor's cost": "抽出モデルの使用量",
+  "The extractor's cost, for the whole store": "抽出モデルの使用量（ストア全体）",
   Calls: "呼び出し回数",
   "Tokens in": "入力トークン",
   "Of those, cached": "うちキャッシュ",
