@@ -21,6 +21,8 @@ EXTRACTION = "extraction"
 """The cause of a change that the extractor made."""
 EXTRACTOR = "extractor"
 """The audit log's name for the extractor."""
+STORE = "store"
+"""The audit log's name for whoever writes through `memory.store`."""
 LEFT_BRANCH = "branch left"
 """The cause of a change that was made because a thread went on without the messages that a memory rested on."""
 

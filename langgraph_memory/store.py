@@ -25,6 +25,7 @@ from langgraph.store.base import (
 )
 
 from langgraph_memory.errors import UsageError
+from langgraph_memory.records import STORE
 from langgraph_memory.scopes import Scope
 from langgraph_memory.search.filters import compile_filter
 from langgraph_memory.settings import load_settings
@@ -201,7 +202,7 @@ class ChromaStore(BaseStore, Closeable):
                 drafts.append(to_draft(op, self._fields, zone_at, ttl_span(op.ttl), stored.get(address)))
             elif address in stored:
                 deleted.append(stored[address])
-        self._writer.commit("store", self._writer.complete(drafts, embed=True), delete=deleted)
+        self._writer.commit(STORE, self._writer.complete(drafts, embed=True), delete=deleted)
 
 
 class _ScopedStore(BaseStore):

@@ -1,6 +1,5 @@
 """The calls that the inspector's page can make. Each passes its work on to `Memory` or a `Handle`."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -9,15 +8,17 @@ from pydantic import BaseModel, PositiveInt
 from langgraph_memory.errors import AccessError, NotFoundError
 from langgraph_memory.handle import Handle
 from langgraph_memory.inspector import shapes
+from langgraph_memory.inspector.activity import activity_rows
 from langgraph_memory.inspector.server import LocalServer
 from langgraph_memory.inspector.shapes import Json
 from langgraph_memory.memory import Memory
 from langgraph_memory.records import TRIPLE, Form, Usage
 from langgraph_memory.scopes import Kind, Scope
-from langgraph_memory.writing.revisions import texts_at
 
 _PAGE_SIZE = 50
 _MAX_RELATIONS = 5000
+_AUDIT_ENTRIES_PER_ROW = 20
+"""Activity leaves some entries out, so it reads more than it shows."""
 
 
 class Viewer(BaseModel, extra="forbid"):
@@ -125,21 +126,12 @@ class Inspector:
         triples = [shapes.triple(record) for record in found if record.metadata.keys() >= set(TRIPLE)]
         return shapes.page_of(triples, _MAX_RELATIONS)
 
-    def activity(self, viewer: Viewer) -> list[Json]:
-        """Return the audit log, each entry with the text that its memory had at the time."""
+    def activity(self, viewer: Viewer, limit: PositiveInt = _PAGE_SIZE) -> Json:
         handle = self._handle(viewer)
-        entries = self._memory.audit(handle.scope, limit=_PAGE_SIZE)
-        # A tenant's log also has the entries of its users and teams, which its handle cannot reach.
-        entries = [entry for entry in entries if entry.scope == handle.scope.space]
-        by_memory = defaultdict(list)
-        for entry in reversed(entries):
-            by_memory[entry.record_id].append(entry)
-        texts: dict[str | None, list[str]] = {}
-        for id, of_memory in by_memory.items():
-            if id and (history := handle.history(id)):
-                texts[id] = [shapes.clip(text) for text in texts_at(of_memory, history)]
-        # The entries are newest first, and so is `pop`.
-        return [entry._asdict() | {"text": texts.get(entry.record_id, [None]).pop()} for entry in entries]
+        most_read = limit * _AUDIT_ENTRIES_PER_ROW
+        entries = self._memory.audit(handle.scope, limit=most_read)
+        rows = activity_rows(handle, entries, limit + 1)
+        return {"items": rows[:limit], "more": len(rows) > limit or len(entries) == most_read}
 
     def teams(self, viewer: Viewer) -> list[str]:
         """Return those teams of the viewer's tenant that have memories. A bound inspector has only its own."""

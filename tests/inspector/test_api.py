@@ -62,9 +62,22 @@ def test_a_long_text_is_cut_in_lists_only(aiko, bound):
 def test_a_tenants_activity_leaves_out_its_users(memory, aiko, connect):
     """A tenant's scope shows what the tenant shares, not what its users did."""
     memory.for_tenant("hikari").add("Payday is the 25th")
+    for number in range(60):
+        aiko.add(f"Fact {number}")
     client = connect(Inspector(memory, Scope("hikari")).server())
-    entries = client.post("/api/activity", json={"viewer": {"tenant_id": "hikari"}}).json()
+    entries = client.post("/api/activity", json={"viewer": {"tenant_id": "hikari"}}).json()["items"]
     assert [entry["text"] for entry in entries] == ["Payday is the 25th"]
+
+
+def test_activity_is_paged_and_leaves_out_an_apps_plain_items(memory, aiko, bound):
+    """A memory that is written through the store is listed."""
+    aiko.add("Plays the flute")
+    memory.store.put(aiko.namespace(), "hobby", {"text": "Keeps bees"})
+    for number in range(10):
+        memory.store.put((*aiko.namespace()[:-1], "todos"), f"todo{number}", {"task": "Buy milk"}, index=False)
+    page = bound("activity", viewer=AIKO, limit=2).json()
+    assert ([entry["text"] for entry in page["items"]], page["more"]) == (["Keeps bees", "Plays the flute"], True)
+    assert bound("activity", viewer=AIKO).json()["more"] is False
 
 
 def test_a_bound_inspector_lists_only_its_own_failures(memory, bound):

@@ -250,7 +250,7 @@ const JAPANESE = {
   Action: "操作",
   Records: "件数",
   "Several at once": "複数の記憶",
-  "Erased, expired or not a memory": "消去済み・期限切れ、または記憶以外のデータ",
+  "Erased or expired": "消去済みまたは期限切れ",
   write: "書き込み",
   share: "共有",
   unshare: "共有の取り消し",
