@@ -80,16 +80,19 @@ function outdatedPreview(newText, target) {
   return { element, update };
 }
 
-const datesOf = (record) => record.dates.map(period).join(", ");
+/** The extractor's dates belong to its own text. After an edit, a memory has only those that the new text names. */
+function datesHint({ metadata, dates }) {
+  const days = dates.map(period).join(", ");
+  return metadata.dates && days && hint("It speaks of {0}. To keep that, have the date in the new text.", days);
+}
 
 /** The sentences that say what a save did. */
 function changes(before, { saved, outdated }) {
   if (saved.revision === before.revision) return [t("Nothing changed, so nothing was saved.")];
-  const newDates = saved.dates.length ? t("It now speaks of {0}.", datesOf(saved)) : t("It no longer has a date.");
   return [
     t("Saved."),
     saved.form !== before.form && t("It is now a note with no arrow."),
-    datesOf(saved) !== datesOf(before) && newDates,
+    before.dates.length > 0 && !saved.dates.length && t("It no longer has a date."),
     outdated.length > 0 && t("Marked as outdated: {0}.", number(outdated.length)),
   ].filter(Boolean);
 }
@@ -130,7 +133,7 @@ export function edit({ record, copies }, target) {
     copyChoices.map(({ element }) => element),
     hint("The old text stays in the timeline."),
     record.form === "turn" && hint("Facts that were drawn from this message stay as they are."),
-    record.dates.length > 0 && hint("It speaks of {0}. To keep that, have the date in the new text.", datesOf(record)),
+    datesHint(record),
     preview.element,
     conflict,
   ];

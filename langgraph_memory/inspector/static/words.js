@@ -174,7 +174,6 @@ const JAPANESE = {
     "この記憶は {0} に言及しています。日付を残すには、新しい本文にも書いてください。",
   "Messages and summaries that will be marked as outdated: {0}": "次の {0} 件の発言・要約に「古い情報」の印が付きます。",
   "Marked as outdated: {0}.": "{0} 件に「古い情報」の印を付けました。",
-  "It now speaks of {0}.": "言及している日付は {0} になりました。",
   "It no longer has a date.": "言及している日付はなくなりました。",
   "Change the arrow too, or this is saved as a note with no arrow.":
     "矢印も変更してください。変更しない場合は、矢印のないメモとして保存されます。",
