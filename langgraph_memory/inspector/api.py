@@ -1,24 +1,24 @@
 """The calls that the inspector's page can make. Each passes its work on to `Memory` or a `Handle`."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from pathlib import Path
 
 from pydantic import BaseModel, PositiveInt
 
 from langgraph_memory.errors import AccessError, NotFoundError
 from langgraph_memory.handle import Handle
 from langgraph_memory.inspector import shapes
+from langgraph_memory.inspector.activity import activity_rows
 from langgraph_memory.inspector.server import LocalServer
 from langgraph_memory.inspector.shapes import Json
 from langgraph_memory.memory import Memory
 from langgraph_memory.records import TRIPLE, Form, Usage
 from langgraph_memory.scopes import Kind, Scope
-from langgraph_memory.writing.revisions import texts_at
 
 _PAGE_SIZE = 50
 _MAX_RELATIONS = 5000
+_AUDIT_ENTRIES_PER_ROW = 20
+"""Activity leaves some entries out, so it reads more than it shows."""
 
 
 class Viewer(BaseModel, extra="forbid"):
@@ -44,9 +44,9 @@ class Inspector:
         of_store = (self.scopes, self.status, self.cost, self.retry)
         of_scope = (self.browse, self.forgotten, self.search, self.profile, self.relations, self.activity, self.teams)
         of_threads = (self.threads, self.messages, self.recalled)
-        of_one_memory = (self.show, self.edit, self.forget, self.restore, self.share, self.unshare)
+        of_one_memory = (self.show, self.outdated_by, self.edit, self.forget, self.restore, self.share, self.unshare)
         calls = (*of_store, *of_scope, *of_threads, *of_one_memory)
-        return LocalServer(Path(__file__).with_name("static"), calls, port=port)
+        return LocalServer(calls, port=port)
 
     def _handle(self, viewer: Viewer) -> Handle:
         scope = Scope(**viewer.model_dump(exclude={"team_ids"}))
@@ -126,21 +126,12 @@ class Inspector:
         triples = [shapes.triple(record) for record in found if record.metadata.keys() >= set(TRIPLE)]
         return shapes.page_of(triples, _MAX_RELATIONS)
 
-    def activity(self, viewer: Viewer) -> list[Json]:
-        """Return the audit log, each entry with the text that its memory had at the time."""
+    def activity(self, viewer: Viewer, limit: PositiveInt = _PAGE_SIZE) -> Json:
         handle = self._handle(viewer)
-        entries = self._memory.audit(handle.scope, limit=_PAGE_SIZE)
-        # A tenant's log also has the entries of its users and teams, which its handle cannot reach.
-        entries = [entry for entry in entries if entry.scope == handle.scope.space]
-        by_memory = defaultdict(list)
-        for entry in reversed(entries):
-            by_memory[entry.record_id].append(entry)
-        texts: dict[str | None, list[str]] = {}
-        for id, of_memory in by_memory.items():
-            if id and (history := handle.history(id)):
-                texts[id] = [shapes.clip(text) for text in texts_at(of_memory, history)]
-        # The entries are newest first, and so is `pop`.
-        return [entry._asdict() | {"text": texts.get(entry.record_id, [None]).pop()} for entry in entries]
+        most_read = limit * _AUDIT_ENTRIES_PER_ROW
+        entries = self._memory.audit(handle.scope, limit=most_read)
+        rows = activity_rows(handle, entries, limit + 1)
+        return {"items": rows[:limit], "more": len(rows) > limit or len(entries) == most_read}
 
     def teams(self, viewer: Viewer) -> list[str]:
         """Return those teams of the viewer's tenant that have memories. A bound inspector has only its own."""
@@ -186,10 +177,17 @@ class Inspector:
             "copies": [shapes.in_full(copy) for copy in handle.copies(id)],
         }
 
+    def outdated_by(self, viewer: Viewer, id: str, text: str) -> list[Json]:
+        return shapes.previews(self._handle(viewer).outdated_by(id, text))
+
     def edit(
         self, viewer: Viewer, id: str, text: str, triple: list[str] | None = None, if_revision: int | None = None
     ) -> Json:
-        return shapes.preview(self._handle(viewer).update(id, text, triple=triple, if_revision=if_revision))
+        """Return the memory as it was saved, and the messages and summaries that are outdated as a result."""
+        handle = self._handle(viewer)
+        outdated = handle.outdated_by(id, text)
+        saved = handle.update(id, text, triple=triple, if_revision=if_revision)
+        return {"saved": shapes.preview(saved), "outdated": shapes.previews(outdated)}
 
     def forget(self, viewer: Viewer, id: str, dry_run: bool = False) -> list[Json]:
         return shapes.previews(self._handle(viewer).forget(id, dry_run=dry_run))

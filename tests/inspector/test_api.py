@@ -20,7 +20,7 @@ def test_a_bound_inspector_takes_no_other_viewer(memory, bound):
     by_id = {name: {"id": oboe.id} for name in ("show", "forget", "restore", "share", "unshare", "recalled")}
     plain = {name: {} for name in ("browse", "forgotten", "profile", "relations", "activity", "teams", "threads")}
     calls = {"search": {"query": "oboe"}, "messages": {"thread_id": "t"}, **plain, **by_id}
-    calls["edit"] = {"id": oboe.id, "text": "x"}
+    calls["edit"] = calls["outdated_by"] = {"id": oboe.id, "text": "x"}
     viewers = [
         BEN,
         {"user_id": "aiko"},
@@ -37,6 +37,7 @@ def test_an_id_outside_the_scope_is_not_found(memory, bound):
     ben = memory.for_user(**BEN)
     (oboe,) = ben.list()
     calls = {"show": {}, "forget": {}, "restore": {}, "recalled": {}, "edit": {"text": "x"}}
+    calls["outdated_by"] = calls["edit"]
     assert {bound(name, viewer=AIKO, id=oboe.id, **more).status_code for name, more in calls.items()} == {404}
     assert ben.list() == [oboe]
 
@@ -61,9 +62,22 @@ def test_a_long_text_is_cut_in_lists_only(aiko, bound):
 def test_a_tenants_activity_leaves_out_its_users(memory, aiko, connect):
     """A tenant's scope shows what the tenant shares, not what its users did."""
     memory.for_tenant("hikari").add("Payday is the 25th")
+    for number in range(60):
+        aiko.add(f"Fact {number}")
     client = connect(Inspector(memory, Scope("hikari")).server())
-    entries = client.post("/api/activity", json={"viewer": {"tenant_id": "hikari"}}).json()
+    entries = client.post("/api/activity", json={"viewer": {"tenant_id": "hikari"}}).json()["items"]
     assert [entry["text"] for entry in entries] == ["Payday is the 25th"]
+
+
+def test_activity_is_paged_and_leaves_out_an_apps_plain_items(memory, aiko, bound):
+    """A memory that is written through the store is listed."""
+    aiko.add("Plays the flute")
+    memory.store.put(aiko.namespace(), "hobby", {"text": "Keeps bees"})
+    for number in range(10):
+        memory.store.put((*aiko.namespace()[:-1], "todos"), f"todo{number}", {"task": "Buy milk"}, index=False)
+    page = bound("activity", viewer=AIKO, limit=2).json()
+    assert ([entry["text"] for entry in page["items"]], page["more"]) == (["Keeps bees", "Plays the flute"], True)
+    assert bound("activity", viewer=AIKO).json()["more"] is False
 
 
 def test_a_bound_inspector_lists_only_its_own_failures(memory, bound):

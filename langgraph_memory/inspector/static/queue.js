@@ -1,6 +1,7 @@
 // The Queue tab, which shows the store's background work and runs failed jobs again.
-import { call, fill, h } from "/shared/client.js";
+import { call } from "./client.js";
 import { confirmInDialog } from "./dialogs.js";
+import { fill, h } from "./dom.js";
 import { number } from "./format.js";
 import { attempt, notify } from "./notices.js";
 import { facts, hint, section, showing, table, tiles, warning } from "./parts.js";
@@ -63,7 +64,7 @@ function report(status, refresh) {
   return [
     status.failures > 0 && failures(status, refresh),
     section(
-      "Background work",
+      "Background work, for the whole store",
       tiles([
         ["jobs in the queue", pending.reduce((sum, [, count]) => sum + count, 0)],
         ["failed jobs", status.failures],
