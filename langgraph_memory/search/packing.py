@@ -32,7 +32,11 @@ _LEAST_CONSIDERED = 40
 _MOST_CONSIDERED = 1000
 _TOKENS_PER_LINE = 10
 _FAR_BEHIND = 10.0
-"""A row whose rank is this far below the best one's is not worth its tokens."""
+_FAR_BEHIND_LATER = 5.0
+"""A row whose rank is this far below the best one's is not worth its tokens.
+
+Later turns are stricter, because each block stays in the prompt, and long shots would add up to the whole store.
+"""
 
 _STAND_IN_SHARE = 0.1
 """The share of a full block that goes to facts whose messages do not fit."""
@@ -48,12 +52,13 @@ _PINNED_SHARE = 0.15
 _UNPINNED_TOKENS = 30
 """An unmarked line may only seem to belong to the profile, so such lines get this much less than the pinned share."""
 _MOST_PIN_CANDIDATES = 60
+_AMONG_PEOPLE = 0.5
 
 _SILENT_BELOW = 0.4
 _FULL_BUDGET_FROM = 0.65
 """As the best relevance rises from `_SILENT_BELOW` to this, the block may take from none to all of its budget."""
 _LIKELY_QUOTED = 0.3
-_AMONG_PEOPLE = 0.5
+_LIKELY_PERSONAL = 0.7
 _STRONG_RELEVANCE = 0.6
 _STRONG_EXACTNESS = 0.5
 _ROWS_JUDGED = 10
@@ -86,7 +91,7 @@ def pack(ranking: Ranking, request: BlockRequest) -> list[Hit]:
     considered = min(_LEAST_CONSIDERED + request.budget // _TOKENS_PER_LINE, _MOST_CONSIDERED)
     top = ranking.top(considered + len(request.shown))
     top = [index for index in top if not ranking.row(index).is_tool_output_outside(request.thread_id)]
-    least_rank = _best_rank(ranking, top) - _FAR_BEHIND
+    least_rank = _best_rank(ranking, top) - (_FAR_BEHIND if request.opening else _FAR_BEHIND_LATER)
     candidates = []
     for index in top:
         row = ranking.row(index)
@@ -97,7 +102,7 @@ def pack(ranking: Ranking, request: BlockRequest) -> list[Hit]:
 
     # For a query that is not about the user, pasted text neither breaks the silence nor fills the block.
     personal = _chance_of_personal(ranking)
-    is_quoted = ranking.chance("quoted") > max(_LIKELY_QUOTED, personal)
+    is_quoted = (ranking.chance("quoted") > _LIKELY_QUOTED) & (personal < _LIKELY_PERSONAL)
     hard_limit = QUARTERS_PER_TOKEN * request.budget
     soft_limit = hard_limit * _share_of_budget(ranking, [each for each in candidates if not is_quoted[each]], personal)
     if request.soft_budget is not None:

@@ -33,12 +33,14 @@ _NEWER_GAIN = 20
 _LASTING = 0.5
 _SAME_SUBJECT = 0.3
 _ALIKE = {True: 0.15, False: 0.35}
+"""The least cosine of two statements on one subject, by whether the classifier has found their subjects to agree."""
 _LEAST_LENGTH = 1e-6
 _LINK_SEEDS = 3
 _LEAST_SEED_LEAD = 0.7
 """Links are followed only from rows that have at least this share of the best row's lead."""
-_RANK_OF_HALF_SCORE = 6.0
-_RANK_SCALE = 8.0
+_RANK_OF_HALF_SCORE = 5.0
+"""Most answers rank above this, and most best matches of an off-topic query below it."""
+_RANK_SCALE = 6.0
 
 
 class Hit(NamedTuple):

@@ -378,7 +378,7 @@ class PoolMatch:
             "plan": kinds.log_odds["plan"] * query.chance("agenda"),
             "event": kinds.log_odds["event"] * query.chance("diary"),
             "constraint": kinds.chances["constraint"] * request,
-            "quoted": kinds.chances["quoted"] * self.features.is_message,
+            "quoted": kinds.chances["quoted"] * self.features.is_message * (1 - query.chance("reply")),
         }
         if query.for_prompt:
             signals["standing wish"] = kinds.chances["instruction"] * query.chance("request", "general")

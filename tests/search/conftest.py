@@ -18,5 +18,5 @@ def memory(open_store):
 
 @pytest.fixture
 def real(open_store):
-    """A store with the default local model."""
+    """A store with a local model."""
     return open_store(embeddings=REAL)

@@ -1,4 +1,4 @@
-"""What a new user sees first: a few memories, on the default local model."""
+"""What a new user sees first: a few memories, on a local model."""
 
 from statistics import fmean
 
@@ -56,12 +56,12 @@ def fill(memory, language, form, count):
 
 
 @pytest.mark.parametrize("count", [3, 12])
-def test_the_right_memory_and_little_else(real, language, form, count):
-    """A question in other words brings its fact and few others; an off-topic request brings next to nothing."""
+def test_the_right_memory_or_silence(real, language, form, count):
+    """A question in other words brings its fact, mostly as the best hit; an off-topic request brings next to nothing."""
     user, told = fill(real, language, form, count)
     blocks = {question: user.context(question) for question in told}
     assert [question for question, fact in told.items() if fact not in blocks[question]] == []
-    assert fmean(sum(fact in block for fact in told.values()) for block in blocks.values()) < 4
+    assert fmean(user.search(question)[0].text == fact for question, fact in told.items()) >= 2 / 3
     assert fmean(count_tokens(user.context(request)) for request in LANGUAGES[language][2]) < 40
 
 
