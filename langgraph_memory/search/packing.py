@@ -24,8 +24,6 @@ _FENCE_COST = quarters(OPENING + CLOSING)
 _DATE_COST = quarters(render_day(0))
 _LINE_COST = 16
 """A guess at what the speaker's name and the date add to a line that has not been rendered yet."""
-_LENGTH_PENALTY = 0.9
-"""How much a line's length counts against it. At 1, lines would be chosen purely by their probability per token."""
 _LARGEST_WHOLE_SHARE = 0.8
 """A text that would take more than this share of the budget is shown by its best passage."""
 _LEAST_CONSIDERED = 40
@@ -57,6 +55,8 @@ _AMONG_PEOPLE = 0.5
 _SILENT_BELOW = 0.4
 _FULL_BUDGET_FROM = 0.65
 """As the best relevance rises from `_SILENT_BELOW` to this, the block may take from none to all of its budget."""
+_USUAL_BUDGET = 1000
+"""That share is taken of at least this many tokens, since a small budget makes no match less worth showing."""
 _LIKELY_QUOTED = 0.3
 _LIKELY_PERSONAL = 0.7
 _STRONG_RELEVANCE = 0.6
@@ -104,7 +104,8 @@ def pack(ranking: Ranking, request: BlockRequest) -> list[Hit]:
     personal = _chance_of_personal(ranking)
     is_quoted = (ranking.chance("quoted") > _LIKELY_QUOTED) & (personal < _LIKELY_PERSONAL)
     hard_limit = QUARTERS_PER_TOKEN * request.budget
-    soft_limit = hard_limit * _share_of_budget(ranking, [each for each in candidates if not is_quoted[each]], personal)
+    share = _share_of_budget(ranking, [index for index in candidates if not is_quoted[index]], personal)
+    soft_limit = min(hard_limit, QUARTERS_PER_TOKEN * share * max(request.budget, _USUAL_BUDGET))
     if request.soft_budget is not None:
         soft_limit = min(soft_limit, QUARTERS_PER_TOKEN * request.soft_budget)
     strong = _strong_matches(ranking, candidates)
@@ -116,10 +117,10 @@ def pack(ranking: Ranking, request: BlockRequest) -> list[Hit]:
         for index in indices:
             block.take(index, newer.get(index), share * (hard_limit if index in strong else soft_limit))
 
-    # A message holds more detail than its facts, so those only stand in for the messages that do not fit.
+    # A message holds more detail than its facts, so those come last, and mostly for messages that do not fit.
     in_order = _by_value_for_size(ranking, wanted, soft_limit)
-    stand_ins = [index for index in in_order if index in ranking.message_of and not _adds_to_message(ranking, index)]
-    originals = [index for index in in_order if index not in stand_ins]
+    stand_ins = [index for index in in_order if index in ranking.message_of]
+    originals = [index for index in in_order if index not in ranking.message_of]
 
     # The best line goes first, so that under a small budget the profile cannot take its place.
     take(originals[:1])
@@ -130,7 +131,7 @@ def pack(ranking: Ranking, request: BlockRequest) -> list[Hit]:
         block.take(_plainest(ranking, index), newer.get(index), limit, is_pin=True)
     if stand_ins:
         take(originals[1:], 1 - _STAND_IN_SHARE)
-        take(index for index in stand_ins if not block.has_source_of(index))
+        take(index for index in stand_ins if not block.has_source_of(index) or _adds_to_message(ranking, index))
     take(originals[1:])
 
     best_first = sorted(block.lines.items(), key=lambda item: -ranking.ranks[item[0]])
@@ -138,11 +139,12 @@ def pack(ranking: Ranking, request: BlockRequest) -> list[Hit]:
 
 
 def _by_value_for_size(ranking: Ranking, indices: list[int], limit: float) -> list[int]:
+    """The rows in the order of their probability per token."""
     sizes = ranking.column("size")[indices]
     sizes = np.where(sizes <= limit * _LARGEST_WHOLE_SHARE, sizes, sizes.clip(max=PASSAGE))
     ranks_of_messages = ranking.ranks[[ranking.message_of.get(index, index) for index in indices]]
     ranks = _MESSAGE_SHARE_OF_RANK * ranks_of_messages + (1 - _MESSAGE_SHARE_OF_RANK) * ranking.ranks[indices]
-    values = ranks - _LENGTH_PENALTY * np.log(sizes + _LINE_COST)
+    values = ranks - np.log(sizes + _LINE_COST)
     return [indices[position] for position in (-values).argsort(kind="stable").tolist()]
 
 

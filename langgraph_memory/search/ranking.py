@@ -31,6 +31,8 @@ _MOST_LIKENESS = 4.0
 """Likeness to the best rows is capped at this many standard deviations, or each would mostly vouch for itself."""
 _NEWER_GAIN = 20
 _LASTING = 0.5
+_LONGEST_STATEMENT = 200
+"""A longer text, in quarters of a token, is about too many things to be replaced by another."""
 _SAME_SUBJECT = 0.3
 _ALIKE = {True: 0.15, False: 0.35}
 """The least cosine of two statements on one subject, by whether the classifier has found their subjects to agree."""
@@ -178,7 +180,8 @@ class Ranking:
 
     def newer_statements(self, indices: list[int]) -> dict[int, int]:
         """For those of these rows that say something lasting, the speaker's newest statement on the same subject."""
-        lasting = self.chance("lasting") * self.visible
+        lasting = self.chance("lasting") * self.visible * (self.column("size") <= _LONGEST_STATEMENT)
+        lasting[self.fact_links()[0]] = 0  # The extractor keeps its own facts current.
         older = [index for index in indices if lasting[index] > _LASTING]
         if not older:
             return {}
