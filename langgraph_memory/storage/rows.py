@@ -162,8 +162,14 @@ class Row(NamedTuple):
         return day_of(self.valid_from, zone, self.utc_offset)
 
     def is_past_plan(self, today: int, zone: tzinfo) -> bool:
-        """Whether it is a fact about days that lay ahead when it was told, and are over now."""
-        return self.last_date is not None and self.form in FACTS and self.day(zone) < self.last_date < today
+        """Whether it is a fact about days that lay ahead when it was told, and are over now.
+
+        A period that had begun by then does not count, since "dances since October" may well go on.
+        """
+        if not self.dates or self.last_date is None or self.form not in FACTS:
+            return False
+        day_told = self.day(zone)
+        return day_told < self.last_date < today and any(first >= day_told for first, _ in orjson.loads(self.dates))
 
     def said_in(self, zone: tzinfo | None) -> "Row":
         """The row with the offset of its speaker's zone, if known, so that it keeps its day when they travel."""

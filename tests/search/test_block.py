@@ -74,3 +74,14 @@ def test_an_excerpt_leads_to_the_whole():
     """An excerpt names its document and its record."""
     row = Row(id="doc1", text="One. Two. Three.", metadata='{"title":"Counting"}')
     assert "- (from Counting, excerpt of id doc1) …Two.…" in render([Line(row, 5, 10, False)])
+
+
+def test_only_a_plan_is_marked_as_passed(memory, set_time):
+    """A fact about days that lay ahead is marked once they are over. One that had begun already may still hold."""
+    set_time("2026-10-20T12:00Z")
+    user = memory.for_user("u")
+    user.add("Dance show on 24 October")
+    user.add("Takes dance lessons this month")
+    assert "passed" not in user.context("dance")
+    set_time("2026-12-01T12:00Z")
+    assert "- (date has passed) Dance show on 24 October\n- Takes dance lessons" in user.context("dance")

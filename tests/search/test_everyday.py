@@ -6,13 +6,12 @@ from statistics import fmean
 
 import pytest
 
-from langgraph_memory.models.local import DEFAULT_EMBEDDER
-from tests.support.recall import REAL, Cached, chatter, say, texts, unrelated, write
+from tests.support.recall import DEFAULT, REAL, chatter, say, texts, unrelated, write
 from tests.support.turns import Chat, config
 
 EMBEDDERS = [
     pytest.param(REAL, id="multilingual"),
-    pytest.param(Cached(DEFAULT_EMBEDDER), id="default", marks=pytest.mark.slow),
+    pytest.param(DEFAULT, id="default", marks=pytest.mark.slow),
 ]
 
 

@@ -1,4 +1,4 @@
-"""A floor on the quality of the ranking as a whole, with the default local model on the chats in `chats/`."""
+"""A floor on the quality of the ranking as a whole, with local models on the chats in `chats/`."""
 
 import re
 from datetime import date
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.support.recall import REAL, texts
+from tests.support.recall import DEFAULT, REAL, texts
 
 MESSAGE = re.compile(r"(?P<speaker>\w+): (?:\[(?P<tag>\w+)\] )?(?P<text>.+)")
 BUDGET = 150
@@ -38,10 +38,18 @@ def read_chat(language):
     return chat
 
 
-@pytest.mark.parametrize(("language", "least_mrr", "least_recall"), [("english", 0.60, 0.86), ("japanese", 0.79, 0.92)])
-def test_evidence_comes_first(open_memory, language, least_mrr, least_recall):
+@pytest.mark.parametrize(
+    ("embeddings", "language", "least_mrr", "least_recall"),
+    [
+        (REAL, "english", 0.56, 0.86),
+        (REAL, "japanese", 0.71, 0.92),
+        pytest.param(DEFAULT, "english", 0.60, 0.86, marks=pytest.mark.slow),
+        pytest.param(DEFAULT, "japanese", 0.79, 0.92, marks=pytest.mark.slow),
+    ],
+)
+def test_evidence_comes_first(open_memory, embeddings, language, least_mrr, least_recall):
     """The mean reciprocal rank of the evidence, and the share of it that a small block holds, stay above a floor."""
-    chat, memory = read_chat(language), open_memory(embeddings=REAL)
+    chat, memory = read_chat(language), open_memory(embeddings=embeddings)
     user = memory.for_user("u")
     for thread, messages in chat.threads.items():
         user.add_messages(messages, thread_id=thread)

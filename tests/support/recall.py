@@ -12,7 +12,7 @@ from uuid import uuid4
 import numpy as np
 from langchain_core.embeddings import Embeddings
 
-from langgraph_memory.models.local import LocalEmbeddings
+from langgraph_memory.models.local import DEFAULT_EMBEDDER, LocalEmbeddings
 from langgraph_memory.scopes import Reach
 from langgraph_memory.search.classifier import SENTENCES, calibrate, trained_for
 from langgraph_memory.search.retriever import Retriever
@@ -42,6 +42,8 @@ class Cached(Embeddings):
 
 
 REAL = Cached("multilingual")
+DEFAULT = Cached(DEFAULT_EMBEDDER)
+"""It is large, so only slow tests use it."""
 
 
 class Meaningless(Embeddings):
