@@ -1,13 +1,15 @@
 """Search time and resident memory of one process with a very large user, and with very many users.
 
-    python benchmarks/scale.py FOLDER [--memories 100000] [--users 2000]
+    python benchmarks/scale.py FOLDER [--memories 100000] [--users 2000] [--random-vectors]
 
 The memories are sentences of the conversations, paired at random. Each gets the sum of its two sentences' vectors,
 so that filling a store takes no model. Each case runs in a process of its own, which fills the store and searches it.
+With `--random-vectors` the sentences are not embedded either, which is enough to measure the memory.
 """
 
 import argparse
 import random
+import re
 import resource
 import sys
 import tempfile
@@ -16,6 +18,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from conversations import Conversation, load, print_table
@@ -26,16 +29,30 @@ from systems import CachedEmbeddings, Ours
 LEAST_SEARCHES = 300
 MOST_SEARCHES = 4000
 MESSAGES_PER_THREAD = 100
+DIMENSIONS = 384
+
+
+def random_vector(text: str) -> np.ndarray:
+    return np.random.default_rng(crc32(text.encode())).standard_normal(DIMENSIONS, np.float32)
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has had resident."""
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # Linux's `getrusage` would include the peak of the parent process, which may have loaded the model.
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 2**10
 
 
 class PairEmbeddings(Embeddings):
-    """Embeds "one sentence | another" as the sum of the two sentences' known vectors."""
+    """Embeds "one sentence | another" as the sum of the two sentences' known vectors. Any other text gets a random one."""
 
     def __init__(self, vectors: dict[str, np.ndarray]) -> None:
         self._vectors = vectors
 
     def embed_query(self, text: str) -> list[float]:
-        return sum(self._vectors[part] for part in text.split(" | ")).tolist()
+        parts = text.split(" | ")
+        return sum(self._vectors[part] if part in self._vectors else random_vector(part) for part in parts).tolist()
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         return [self.embed_query(text) for text in texts]
@@ -66,8 +83,7 @@ def measure(vectors: dict[str, np.ndarray], questions: list[str], users: int, ea
         count = min(MOST_SEARCHES, max(LEAST_SEARCHES, 2 * users))
         times = [milliseconds(system.search, str(number % users), pick(questions)) for number in range(count)]
         system.close()
-    units_per_mb = 2**20 if sys.platform == "darwin" else 2**10  # macOS counts bytes, and Linux kilobytes.
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / units_per_mb
+    peak = peak_megabytes()
     return [f"{users:,}", f"{each:,}", filling, *map(float, np.percentile(times, [50, 95])), max(times), peak]
 
 
@@ -77,13 +93,17 @@ def main() -> None:
     parser.add_argument("--set", default="locomo")
     parser.add_argument("--memories", type=int, default=100_000, help="of the one large user; 0 leaves the case out")
     parser.add_argument("--users", type=int, default=2_000, help="with 100 memories each; 0 leaves the case out")
+    parser.add_argument("--random-vectors", action="store_true")
     options = parser.parse_args()
     conversations = load(options.folder, [options.set])[options.set]
     sentences = statements(conversations)
     questions = [question["question"] for each in conversations for question in each["questions"]]
-    with CachedEmbeddings() as embeddings:
-        texts = sentences + questions
-        vectors = dict(zip(texts, np.array(embeddings.embed_documents(texts), np.float32), strict=True))
+    texts = sentences + questions
+    if options.random_vectors:
+        vectors = {text: random_vector(text) for text in texts}
+    else:
+        with CachedEmbeddings() as embeddings:
+            vectors = dict(zip(texts, np.array(embeddings.embed_documents(texts), np.float32), strict=True))
     rows = []
     for users, each in ((1, options.memories), (options.users, MESSAGES_PER_THREAD)):
         if users and each:

@@ -18,6 +18,7 @@ from langgraph_memory.support import private_apis
 from tests.support.trust import connected
 
 THREAD = {"configurable": {"thread_id": "t"}}
+SERVER_SETTINGS = {"REDIS_URI": "unused", "DATABASE_URI": ":memory:", "LANGGRAPH_RUNTIME_EDITION": "inmem"}
 
 
 def graph_with_delta_messages(node=lambda state: None, snapshot_frequency=100):
@@ -101,8 +102,35 @@ try:
 except OperationError as error:
     print(error)
 """
-    required_settings = {"REDIS_URI": "unused", "DATABASE_URI": ":memory:", "LANGGRAPH_RUNTIME_EDITION": "inmem"}
-    assert "no longer has get_auth_ctx" in run_python(script, env=os.environ | required_settings)
+    assert "no longer has get_auth_ctx" in run_python(script, env=os.environ | SERVER_SETTINGS)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="LangGraph's server needs Python 3.11")
+def test_let_server_read_histories():
+    """The server's adapter passes the call on to that class alone. If the adapter has moved, nothing fails."""
+    script = """
+import asyncio
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph_api._checkpointer import _adapter
+from langgraph_memory.support.private_apis import let_server_read_histories
+
+class Other(InMemorySaver):
+    async def aget_delta_channel_history(self, **_):
+        return "asked"
+
+class Ours(Other):
+    pass
+
+let_server_read_histories(Ours)
+for kind in (Ours, Other):
+    adapter = _adapter._CustomCheckpointerAdapter(kind(), _adapter.CheckpointerCapabilities.from_type(kind))
+    history = adapter.aget_delta_channel_history(config={"configurable": {"thread_id": "t"}}, channels=["messages"])
+    print(asyncio.run(history) == "asked")
+del _adapter._CustomCheckpointerAdapter
+let_server_read_histories(Ours)
+"""
+    assert run_python(script, env=os.environ | SERVER_SETTINGS).split()[-2:] == ["True", "False"]
 
 
 def test_set_chroma_timeout(servers, monkeypatch):

@@ -51,7 +51,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         self._anonymous_runs = AnonymousRuns(database)
         self._histories = HistoryCache()
         database.add_deletion_listener(self._histories.clear)
-        let_server_read_histories()
+        let_server_read_histories(Checkpointer)
 
     def __repr__(self) -> str:
         return f"Checkpointer({self._database.location})"

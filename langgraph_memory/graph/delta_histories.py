@@ -18,7 +18,7 @@ Histories = Mapping[str, DeltaChannelHistory]
 
 _CACHED_BYTES = 64 * 2**20
 _BYTES_PER_MESSAGE = 4000
-"""About what a message and the record of its fields take, apart from its text."""
+"""About what a message and the record of its fields take, apart from what those hold."""
 _MAX_STEPS_TO_CACHED_HISTORY = 50
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, NoneType})
 _fields_of = attrgetter("__dict__", "__pydantic_extra__")
@@ -40,7 +40,8 @@ class HistoryCache:
     ) -> Histories:
         """Return the same as `saver.get_delta_channel_history`, and cache it for the thread's next turn.
 
-        A run gets the same message objects as the thread's last run did. Any other reader gets copies.
+        A run gets the same message objects as the thread's last run did. Any other reader gets copies, and so does a
+        second run from one checkpoint, since the first may still be under way.
         """
         configurable, entries = config["configurable"], self._entries
         target = saver.get_tuple(config) if configurable.get("checkpoint_id") else None
@@ -56,7 +57,7 @@ class HistoryCache:
                 history = _History(saver.get_delta_channel_history(config=config, channels=channels), target)
             else:
                 history.extend(writes, target)
-            loaded = history.load() if for_run else pickle.loads(pickle.dumps(history.load()))
+            loaded = history.lend() if for_run and not history.is_lent else history.copy()
         except (pickle.PicklingError, AttributeError, TypeError):  # What cannot be copied is read in full each time.
             return saver.get_delta_channel_history(config=config, channels=channels)
         if history.size <= _CACHED_BYTES:
@@ -81,11 +82,14 @@ class _History:
         self._base = self._pickled(histories)
         self._additions: list[bytes] = []
         """The lists of writes that were added to the base, oldest first."""
-        self.extend([], saved)
+        self.checkpoint_id, self.step = saved.checkpoint["id"], _step_of(saved)
+        self.is_lent = False
+        """Whether a run from this checkpoint has been given the messages themselves."""
 
     def extend(self, writes: list[PendingWrite], saved: CheckpointTuple) -> None:
         """Add the writes that lead to a later checkpoint."""
-        self.checkpoint_id, self.step = saved.checkpoint["id"], _step_of(saved)
+        if saved.checkpoint["id"] != self.checkpoint_id:
+            self.checkpoint_id, self.step, self.is_lent = saved.checkpoint["id"], _step_of(saved), False
         if writes:
             self._additions.append(self._pickled(writes))
 
@@ -95,7 +99,15 @@ class _History:
         except Exception:  # A tool's artifact may be anything, such as an array, which has no single truth value.
             return False
 
-    def load(self) -> Histories:
+    def lend(self) -> Histories:
+        self.is_lent = True
+        return self._load()
+
+    def copy(self) -> Histories:
+        copied: Histories = pickle.loads(pickle.dumps(self._load()))
+        return copied
+
+    def _load(self) -> Histories:
         stream = _Unpickler(b"".join([self._base, *self._additions]), self._messages)
         histories: dict[str, DeltaChannelHistory] = stream.load()
         for _ in self._additions:
@@ -114,7 +126,7 @@ class _History:
         self._messages.append(message)
         self._fields += fields
         self._fields_as_saved += map(_copy, fields)
-        self.size += _BYTES_PER_MESSAGE + len(str(message.content))
+        self.size += _BYTES_PER_MESSAGE + len(repr(fields))
         return len(self._messages) - 1
 
 

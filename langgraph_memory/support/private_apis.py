@@ -1,7 +1,7 @@
 """Every use of another library's private name.
 
-None of them has a public equivalent. Each raises `OperationError` if its name has moved, `tests/test_private_apis.py`
-exercises each, and `pyproject.toml` puts an upper bound on each package.
+None of them has a public equivalent. Each that a right result depends on raises `OperationError` if its name has moved.
+`tests/test_private_apis.py` exercises each, and `pyproject.toml` puts an upper bound on each package.
 """
 
 import asyncio
@@ -149,22 +149,24 @@ def server_loop() -> asyncio.AbstractEventLoop | None:
     return loop if loop and loop.is_running() else None
 
 
-def let_server_read_histories() -> None:
-    """Have a LangGraph server in this process ask a custom checkpointer for a delta channel's history.
+def let_server_read_histories(checkpointer_class: type) -> None:
+    """Have a LangGraph server in this process ask checkpointers of this class for a delta channel's history.
 
     The server wraps the checkpointer in an adapter that does not pass that call on. It inherits the default, which
-    loads every checkpoint since the last snapshot, one by one, twice in each turn.
+    loads every checkpoint since the last snapshot, one by one, twice in each turn. That is slow but right, so a
+    server whose adapter has moved is left as it is.
     """
-    if "langgraph_api.server" not in sys.modules:
+    adapter = getattr(sys.modules.get("langgraph_api._checkpointer._adapter"), "_CustomCheckpointerAdapter", None)
+    if adapter is None or "aget_delta_channel_history" in vars(adapter):
         return
-    module = import_module("langgraph_api._checkpointer._adapter")
-    adapter = _attribute("langgraph-api", module, "_CustomCheckpointerAdapter")
+    inherited = adapter.aget_delta_channel_history
 
     async def pass_on(self: object, **arguments: Any) -> Any:
-        return await _attribute("langgraph-api", self, "_inner").aget_delta_channel_history(**arguments)
+        inner: Any = vars(self).get("_inner")
+        is_ours = issubclass(type(inner), checkpointer_class)
+        return await (inner.aget_delta_channel_history(**arguments) if is_ours else inherited(self, **arguments))
 
-    if "aget_delta_channel_history" not in vars(adapter):
-        adapter.aget_delta_channel_history = pass_on
+    adapter.aget_delta_channel_history = pass_on
 
 
 def user_of_server_request() -> Any:

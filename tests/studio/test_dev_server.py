@@ -21,7 +21,9 @@ def fake():
 
 @pytest.fixture(scope="module")
 def server(dev_server, fake, tmp_path_factory):
-    with dev_server(tmp_path_factory.mktemp("studio"), **fake.env, LANGGRAPH_MEMORY_CONSOLIDATE="false") as server:
+    server = dev_server(tmp_path_factory.mktemp("studio"), **fake.env, LANGGRAPH_MEMORY_CONSOLIDATE="false")
+    server.count_checkpoint_reads()
+    with server:
         yield server
 
 
@@ -126,6 +128,17 @@ def test_a_thread_can_be_edited_and_forked(client):
     fork = client.threads.update_state(thread, {"recalled": []}, checkpoint=before_reply["checkpoint"])
     state = client.runs.wait(thread, "chat", checkpoint=fork["checkpoint"], context={"user_id": "forker"})
     assert [it["type"] for it in state["messages"]] == ["human", "ai"]
+
+
+def test_a_later_turn_reads_no_more_checkpoints_than_an_earlier_one(client, server):
+    """Left to itself, the server would read every checkpoint since the last snapshot, twice in each turn."""
+    thread, reads = None, []
+    for number in range(6):
+        before = server.checkpoint_reads
+        thread, state = say(client, "counter", f"Number {number}.", thread)
+        reads.append(server.checkpoint_reads - before)
+    assert len(state["messages"]) == 12
+    assert 0 < reads[-1] <= reads[2] < 15
 
 
 def test_another_users_thread_is_refused(client):
