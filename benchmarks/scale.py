@@ -45,7 +45,7 @@ def peak_megabytes() -> float:
 
 
 class PairEmbeddings(Embeddings):
-    """Embeds "one sentence | another" as the sum of the two sentences' known vectors. Any other text gets a random one."""
+    """Embeds "one sentence | another" as the sum of the two sentences' vectors. An unknown text gets a random one."""
 
     def __init__(self, vectors: dict[str, np.ndarray]) -> None:
         self._vectors = vectors

@@ -74,7 +74,7 @@ ACTIONS = ["turn"] * 4 + ["parallel", "at exit", "elsewhere", "edit", "fork", "r
 @settings(max_examples=15)
 @given(st.lists(st.sampled_from(ACTIONS), min_size=8))
 def test_it_agrees_with_a_fresh_reader(target, actions):
-    """Through snapshots, parallel steps, edits, time travel, pruning, another writer and a caller who changes results."""
+    """Through snapshots, parallel steps, edits, time travel, pruning, another writer and changed results."""
     thread_id = uuid4().hex
     thread = {"configurable": {"thread_id": thread_id}}
     with Checkpointer(open_checkpoints(target)) as saver:
