@@ -208,8 +208,27 @@ class AsyncChatModel(ScriptedChatModel):
         return self._generate(messages)
 
 
+def bare_async(model: AsyncChatModel, saver: Any) -> Any:
+    """Three async nodes without memory, of which the first waits as long as the embedder does."""
+
+    async def recall(_: MessagesState) -> None:
+        await asyncio.sleep(EMBEDDER_SECONDS)
+
+    async def respond(state: MessagesState) -> dict[str, Any]:
+        return {"messages": [await model.ainvoke(state["messages"])]}
+
+    async def remember(_: MessagesState) -> None:
+        pass
+
+    builder = StateGraph(MessagesState).add_sequence([recall, respond, remember])
+    return builder.add_edge(START, "recall").compile(checkpointer=saver)
+
+
 async def crowd(folder: Path) -> None:
-    """Each turn is another user's. Meanwhile the app sleeps and calls `to_thread`, and notes its longest waits."""
+    """Each turn is another user's. Meanwhile the app sleeps and calls `to_thread`, and notes its longest waits.
+
+    The bare graph shows how long LangGraph's own work on so many turns holds up the loop.
+    """
 
     async def longest_wait(turns: asyncio.Future[Any], wait: Callable[[], Awaitable[Any]]) -> float:
         longest = 0.0
@@ -220,10 +239,13 @@ async def crowd(folder: Path) -> None:
         return 1000 * longest
 
     embeddings, model, rows = HostedEmbeddings(), AsyncChatModel(replies=lambda _: sentence()), []
-    with filled(folder, model=model, embeddings=embeddings) as memory:
+    async with AsyncExitStack() as stack:
+        memory = stack.enter_context(filled(folder / "memory", model=model, embeddings=embeddings))
+        saver = await stack.enter_async_context(AsyncSqliteSaver.from_conn_string(str(folder / "bare.db")))
         for user in range(CROWD):
             memory.for_user(str(user)).add_messages([("user", sentence()) for _ in range(SAMPLE)], thread_id=f"e{user}")
-        for name, graph in (("nodes", memory.graph()), ("middleware", agent_with(memory, model))):
+        graphs = {"bare": bare_async(model, saver), "nodes": memory.graph(), "middleware": agent_with(memory, model)}
+        for name, graph in graphs.items():
             embeddings.seconds = 0
             await graph.ainvoke(*question(name))
             memory.flush()

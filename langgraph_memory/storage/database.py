@@ -25,7 +25,12 @@ LOCK_WAIT_SECONDS = 120
 _OLDEST_SQLITE = (3, 35)
 """This version added RETURNING."""
 _DRIVER_ERRORS = (SQLAlchemyError, sqlite3.Error)
-_SQLITE_PRAGMAS = ("secure_delete=ON", "synchronous=FULL", "cache_size=-32000", "journal_size_limit=16000000")
+_SQLITE_PRAGMAS = (
+    "secure_delete=ON",
+    "synchronous=FULL",
+    "cache_size=-8000",  # In KB. Each connection has a cache of its own, which any other's commit empties.
+    "journal_size_limit=16000000",
+)
 _ENGINE_OPTIONS: dict[str, Any] = {
     # `Database` sends BEGIN and COMMIT itself, so that a single read needs only one round trip.
     "isolation_level": "AUTOCOMMIT",

@@ -25,7 +25,7 @@ from langgraph_memory.storage.jobs import RELEASE_LEASES, WHOLE_STORE
 from langgraph_memory.storage.ledger import Condition, Ledger, Transaction
 from langgraph_memory.storage.rows import INDEXED, UNINDEXED
 from langgraph_memory.storage.schema import passages
-from langgraph_memory.support import forks
+from langgraph_memory.support import forks, heap
 
 if TYPE_CHECKING:
     from chromadb.api import ClientAPI
@@ -199,6 +199,7 @@ class ChromaSession(forks.ForkAware):
         """Free the RAM of an embedded Chroma's collections, which only closing the client does."""
         with self._in_use.exclusive(), self._handling_failures():
             self._disconnect()
+        heap.release_freed_memory()
 
     @contextmanager
     def writing(self) -> Iterator[ClientAPI]:
