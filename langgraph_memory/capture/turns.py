@@ -239,7 +239,7 @@ class Recorder:
         drafts = self._writer.prepare([row.said_in(zone) for row in rows], zone or self._zones.default, embed=False)
         shown_spaces = {item.space for item in shown if item.space}
         turn_began = asked_at(view.question) if view.question else None
-        question_id = view.question and view.record_id(view.question)
+        question_id = view.record_id(view.question) if view.question else None
         with self._threads.write_unless_erased(view.scope, view.thread) as transaction:
             awaits_reply = bool(rows) and rows[-1].role == "user"
             new = self._writer.save_messages(
@@ -249,7 +249,7 @@ class Recorder:
             by_id = {row.id: row for row in new}
             by_id |= transaction.latest(spaces[0].id, (id_ for id_ in ids if id_ not in by_id))
             saved = [by_id[id_] for id_ in ids if id_ in by_id]
-            if question_id in by_id and recall is not None:
+            if question_id and question_id in by_id and recall is not None:
                 save_recall(transaction, by_id[question_id], recall)
             transaction.set_timezone(spaces[0].id, view.reach.timezone)
             if turn_began is not None and any(space.retracted for space in spaces):

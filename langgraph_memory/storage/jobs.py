@@ -89,7 +89,8 @@ _LOCK_IDLE_JOBS = (
 # On Postgres, whoever leases a job holds this lock until the commit, so that two siblings are not leased at once.
 _SIBLINGS_LOCK = func.hashtext(func.concat(jobs.c.kind, " ", jobs.c.space_id))
 _WAIT_FOR_SIBLINGS = select(func.pg_advisory_xact_lock(_SIBLINGS_LOCK)).where(jobs.c.id == bindparam("job"))
-_LOCK_IDLE_JOBS_AND_SIBLINGS = _LOCK_IDLE_JOBS.add_columns(func.pg_try_advisory_xact_lock(_SIBLINGS_LOCK))
+_GOT_LOCK = func.pg_try_advisory_xact_lock(_SIBLINGS_LOCK).label("got_lock")
+_LOCK_IDLE_JOBS_AND_SIBLINGS = _LOCK_IDLE_JOBS.add_columns(_GOT_LOCK)
 _STILL_HELD = and_(jobs.c.id == bindparam("job"), jobs.c.holder == bindparam("by"))
 _DELETE_UNLESS_REQUEUED = delete(jobs).where(_STILL_HELD, jobs.c.generation == bindparam("seen"))
 _KEYS = (
@@ -337,7 +338,7 @@ class JobQueue(forks.ForkAware):
             return []
         with self._db.write() as connection:
             idle = connection.execute(_LOCK_IDLE_JOBS if self._db.file else _LOCK_IDLE_JOBS_AND_SIBLINGS, {"ids": ids})
-            return _take_leases(connection, [id_ for id_, *locked in idle if all(locked)], job.holder)
+            return _take_leases(connection, [row.id for row in idle if self._db.file or row.got_lock], job.holder)
 
     def put_back(self, job: Job, delay: float = 0.0) -> None:
         """Give up a job without counting an attempt. It falls due after `delay` seconds."""

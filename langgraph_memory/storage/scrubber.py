@@ -51,7 +51,7 @@ class _Pages:
         self._file = file
         size, reserved, auto_vacuum = _FILE_HEADER.unpack(file.read(_FILE_HEADER.size))
         self.size: int = _LARGEST_PAGE if size == 1 else size
-        self._usable = self.size - reserved
+        self._usable: int = self.size - reserved
         self._has_pointer_maps = bool(auto_vacuum)
 
     def with_leftovers(self) -> list[int]:
