@@ -1,5 +1,6 @@
 // The Cost tab: the extractor's calls and tokens.
-import { call, fill, h } from "/shared/client.js";
+import { call } from "./client.js";
+import { fill, h } from "./dom.js";
 import { number } from "./format.js";
 import { newestOnly } from "./notices.js";
 import { hint, section, showing, table, tiles } from "./parts.js";
@@ -17,7 +18,7 @@ function row(usage) {
   return [user, ...Object.keys(COUNTS).map((name) => number(usage[name]))];
 }
 
-export function costView() {
+export function costView(session) {
   const content = h("div.sections");
   const refresh = newestOnly(
     () => call("cost"),
@@ -25,7 +26,7 @@ export function costView() {
       fill(
         content,
         section(
-          "The extractor's cost",
+          session.store.bound ? "The extractor's cost" : "The extractor's cost, for the whole store",
           tiles(Object.entries(COUNTS).map(([name, label]) => [label, total[name]])),
           hint("The extractor is the model that draws facts from messages. Failed calls count, and replies do not."),
           total.estimated_calls > 0 &&
