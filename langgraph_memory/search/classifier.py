@@ -76,6 +76,11 @@ class Classifier(NamedTuple):
         weights = self.for_memories[: len(KINDS), :-1]
         return [weights[KINDS.index(kind)] for kind in PROFILE]
 
+    def direction_for(self, query: Reading) -> Vectors:
+        """A vector whose nearest neighbours are the memories that share a query's subject, or that bear on it."""
+        direction: Vectors = np.concatenate([query.subjects, query.association]) @ self.for_memories[len(KINDS) :, :-1]
+        return direction
+
     def _to_probabilities(self, scores: Vectors) -> Vectors:
         kinds, subjects, _ = self.split(scores)
         kinds[:] = softmax(kinds)

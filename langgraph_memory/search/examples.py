@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from langgraph_memory.errors import ModelError
+from langgraph_memory.errors import ModelError, StorageError
 from langgraph_memory.search.pacing import SMALLEST_BULK_TEXTS
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import Vectors, pack_vector, unpack_vectors
@@ -80,6 +80,6 @@ class ExampleVectors(forks.ForkAware):
                 raise ModelError("The store was given another embedder meanwhile.")
             parts.append(vectors)
             if not is_last:
-                with self._ledger.write() as transaction:
+                with suppress(StorageError), self._ledger.write() as transaction:
                     transaction.set_meta(key, b64encode(pack_vector(vectors)).decode())
         return np.concatenate(parts)

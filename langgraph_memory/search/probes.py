@@ -7,13 +7,14 @@ the ledger. An embedder that cannot tell the examples apart, such as a test doub
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from langgraph_memory.errors import ModelError
+from langgraph_memory.errors import ModelError, StorageError
 from langgraph_memory.search.vectorizer import Vectorizer
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import Vectors
@@ -125,7 +126,8 @@ class PerEmbedder(Generic[Fitted]):
         embed = self._vectorizer.documents if wait else self._vectorizer.examples
         fitted = self._fit(embed(self._sentences))
         as_json = orjson.dumps(list(fitted or ()), default=np.ndarray.tolist)
-        with self._ledger.write() as transaction:
+        # On a full disk the search still goes on, and the next process makes the fit again.
+        with suppress(StorageError), self._ledger.write() as transaction:
             transaction.set_meta(key, as_json.decode())
         return fitted
 

@@ -308,9 +308,13 @@ def _periods(query: PreparedQuery) -> list[tuple[int, int]]:
 
 
 def _profile(query: PreparedQuery) -> Sequence[Vectors] | None:
+    """The directions in which the memories lie that may matter without resembling the query."""
     if not (query.for_prompt or query.chance("who") > _LIKELY):
         return None
-    return query.classifier.profile_directions if query.classifier else ()
+    classifier = query.classifier
+    if classifier and classifier.subjects and query.reading:
+        return [*classifier.profile_directions, classifier.direction_for(query.reading)]
+    return classifier.profile_directions if classifier else ()
 
 
 def _total_frequencies(sources: Sequence[CandidateSource], terms: Sequence[int]) -> dict[int, int]:

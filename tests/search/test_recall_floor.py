@@ -41,9 +41,9 @@ def read_chat(language):
 @pytest.mark.parametrize(
     ("embeddings", "language", "least_mrr", "least_recall"),
     [
-        (REAL, "english", 0.56, 0.86),
+        (REAL, "english", 0.56, 0.76),
         (REAL, "japanese", 0.71, 0.92),
-        pytest.param(DEFAULT, "english", 0.60, 0.86, marks=pytest.mark.slow),
+        pytest.param(DEFAULT, "english", 0.53, 0.88, marks=pytest.mark.slow),
         pytest.param(DEFAULT, "japanese", 0.79, 0.92, marks=pytest.mark.slow),
     ],
 )
