@@ -57,7 +57,7 @@ def fill(memory, language, form, count):
 
 @pytest.mark.parametrize("count", [3, 12])
 def test_the_right_memory_or_silence(real, language, form, count):
-    """A question in other words brings its fact, mostly as the best hit; an off-topic request brings next to nothing."""
+    """A question in other words brings its fact, mostly as the best hit; an off-topic one next to nothing."""
     user, told = fill(real, language, form, count)
     blocks = {question: user.context(question) for question in told}
     assert [question for question, fact in told.items() if fact not in blocks[question]] == []
