@@ -39,6 +39,8 @@ def fill(memory):
     user.add_lesson("Deploy the site", "Skipping migrations", worked=False)
     user.forget(user.add("Salary is 85000").id)
     memory.for_user(**USER, agent_id="cook").add("Dislikes coriander")
+    plan = {"role": "user", "content": "明日は歯医者です", "created_at": "2026-05-12T08:00+09:00"}
+    memory.for_user(**USER, timezone="Asia/Tokyo").add_messages([plan], thread_id="dentist")
     memory.for_tenant("acme").add("Offices close on 29 December")
     memory.store.put(("settings", "ui"), "theme", {"dark": True, "size": 12})
     memory.graph().invoke({"messages": "Where do I live?"}, THREAD)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from datetime import time
+from datetime import date, time
 from pathlib import Path
 
 import pytest
@@ -12,12 +12,12 @@ from langgraph_memory.storage.schema import FORMAT_VERSION
 from langgraph_memory.testing import HashEmbeddings, ScriptedChatModel
 from tests.formats.freeze import THREAD, USER, contents
 
-pytestmark = pytest.mark.parametrize("version", [str(number) for number in range(1, int(FORMAT_VERSION))])
+VERSIONS = [str(number) for number in range(1, int(FORMAT_VERSION) + 1)]
 
 
-@pytest.fixture
-def opened(open_memory, tmp_path, version):
-    shutil.copytree(Path(__file__).with_name(version), tmp_path / "store")
+@pytest.fixture(params=VERSIONS)
+def opened(open_memory, tmp_path, request):
+    shutil.copytree(Path(__file__).with_name(request.param), tmp_path / "store")
     return open_memory(embeddings=HashEmbeddings(64), model=ScriptedChatModel(), consolidate=False)
 
 
@@ -43,6 +43,17 @@ def test_its_bare_dates_keep_their_days(opened):
     bare = [record for record in records if record.valid_from.time() == time()]
     assert bare
     assert [record.day for record in bare] == [record.valid_from.date() for record in bare]
+
+
+@pytest.mark.parametrize("opened", VERSIONS[1:], indirect=True)
+def test_what_format_2_added(opened):
+    """The user's zone, a message's day and dates, a turn's recall and the extractor's usage are all there."""
+    user = opened.for_user(**USER)
+    (plan,) = user.messages("dentist")
+    assert (str(user.timezone), plan.day) == ("Asia/Tokyo", date(2026, 5, 12))
+    assert plan.dates == [(date(2026, 5, 13), date(2026, 5, 13))]
+    assert "Lives in Fukuoka" in [each.record.text for each in user.recalled(user.messages("chat")[0].id).memories]
+    assert [usage.calls > 0 for usage in opened.status().usage_by_user] == [True]
 
 
 def test_its_thread_goes_on_for_its_owner_only(opened):
