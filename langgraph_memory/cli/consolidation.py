@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from langgraph_memory.cli.jobs import check_failures, flush_with_progress
-from langgraph_memory.cli.options import Target, json_option, owner_options
+from langgraph_memory.cli.options import Target, json_option, owner_options, timezone_option
 from langgraph_memory.cli.output import counted, print_table, progress, remark, report, say_json
 from langgraph_memory.cli.owners import describe_scope
 from langgraph_memory.errors import OperationError, UsageError
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @click.command("consolidate")
 @click.argument("file", type=click.File("rb"), required=False)
 @owner_options
+@timezone_option
 @click.option(
     "--model", "extractor", metavar="PROVIDER:MODEL", help="The extractor. Default: Gemini Flash-Lite, if a key is set."
 )
@@ -60,7 +61,7 @@ def _preview(target: Target, file: BinaryIO | None, thread: str | None, settings
     with ExitStack() as stack:
         if file and not target.has_store():
             remark("There is no store, so the conversation is read with nothing known about its user.")
-            target = Target(stack.enter_context(TemporaryDirectory()))
+            target = Target(stack.enter_context(TemporaryDirectory()), zone=target.zone)
         memory = stack.enter_context(target.open(create=bool(file), **settings))
         with progress("Reading"):
             return memory.preview_consolidation(scope, messages=messages, thread_id=thread)

@@ -24,6 +24,13 @@ def test_a_dry_run_shows_what_a_file_would_yield(cli, gemini, store, text):
     assert "Track hobbies." in gemini.chats[0].system and not store.exists()
 
 
+def test_a_dry_run_tells_the_extractor_the_day_in_the_given_zone(cli, gemini):
+    gemini.replies = [json.dumps({"ops": []})]
+    said = [{"role": "user", "content": "I keep bees", "created_at": "2026-05-11T23:00Z"}]
+    cli("consolidate", "--dry-run", "-", "--timezone", "Asia/Tokyo", input=json.dumps(said))
+    assert "2026-05-12 Tue" in str(gemini.chats[0])
+
+
 def test_a_dry_run_that_fails_says_why(cli, gemini):
     """That holds for a file that is not JSON, for a file without --dry-run, and for an unusable reply."""
     assert "not JSON" in cli("consolidate", "--dry-run", "-", input="Hello", code=2).stderr
