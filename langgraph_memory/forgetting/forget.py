@@ -12,6 +12,7 @@ from langgraph_memory.forgetting.evidence import Content
 from langgraph_memory.language.statements import words_in
 from langgraph_memory.records import FACTS, MESSAGE
 from langgraph_memory.storage.answers import delete_answers
+from langgraph_memory.storage.extraction import values_learned_later
 from langgraph_memory.storage.ledger import Reader, Transaction
 from langgraph_memory.storage.links import copies_of, forgotten_rows, last_ended_at, readers_of
 from langgraph_memory.storage.rows import Row, Space
@@ -71,7 +72,8 @@ def plan_forgetting(
         return ForgettingPlan([], [])
     targets = list({row.id: row for row in revisions}.values())
     finder = Echoes(reader, space_id)
-    echoes = finder.of(revisions, other_notes=other_notes, spare=spare, stays=stays)
+    earlier = values_learned_later(reader, space_id, {row.id for row in targets if row.form in FACTS})
+    echoes = earlier + finder.of([*revisions, *earlier], other_notes=other_notes, spare=spare, stays=stays)
     newest = reader.latest(space_id, {row.id for row in past_revisions})
     for past in past_revisions:
         echoes += finder.of([past], still_true=newest[past.id].text, other_notes=other_notes, spare=spare, stays=stays)

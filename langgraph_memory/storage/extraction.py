@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import func, select
 
 from langgraph_memory.language.traits import CORE
-from langgraph_memory.records import FACTS
+from langgraph_memory.records import EXTRACTION, FACTS
 from langgraph_memory.scopes import Scope
 from langgraph_memory.storage.ledger import Condition, Reader, is_live, under
 from langgraph_memory.storage.rows import WAITING, Row
@@ -87,6 +87,15 @@ def facts_with_text(reader: Reader, space_id: int, scope: Scope, texts: Collecti
     """Every revision, in any state, of the facts that have one of these texts, ignoring letter case."""
     same_text = func.lower(records.c.text).in_([func.lower(text) for text in texts])
     return reader.rows(*_facts_in(space_id, scope), same_text, order=())
+
+
+def values_learned_later(reader: Reader, space_id: int, fact_ids: Collection[str]) -> list[Row]:
+    """The earlier values of these facts that were learned after them. They are stored under `ID~NUMBER`."""
+    if not fact_ids:
+        return []
+    is_past_value = (records.c.state == "superseded") & (records.c.cause == EXTRACTION) & records.c.id.contains("~")
+    rows = reader.rows(records.c.space_id == space_id, is_past_value)
+    return [row for row in rows if row.id.rpartition("~")[0] in fact_ids]
 
 
 def timeline_of(reader: Reader, fact: Row) -> list[Row]:
