@@ -112,7 +112,7 @@ def examples(group: str, searcher: Searcher, conversation: Conversation) -> Iter
         yield example(group, ranking, is_message, evidence)
 
         # To weigh notes against messages, every other thread is told by its facts in place of their messages.
-        facts, messages = ranking.fact_links()
+        facts, messages = ranking.fact_links
         is_swapped = (ranking.pools[0].threads[messages] % 2 == 1) & ranking.visible[facts]
         facts, messages = facts[is_swapped], messages[is_swapped]
         if len(facts):

@@ -143,13 +143,14 @@ class Ranking:
 
     def _fact_signals(self) -> Signals:
         """What a message gains when a fact that was drawn from it ranks well. Its odds become about the sum of both."""
-        facts, messages = self.fact_links()
+        facts, messages = self.fact_links
         if not len(facts):
             return {}
         best_fact = np.full(len(self.ranks), -np.inf)
         np.maximum.at(best_fact, messages, self.ranks[facts])
         return {"its facts": np.logaddexp(0, best_fact - np.where(self.visible, self.ranks, 0)).astype(np.float32)}
 
+    @cached_property
     def fact_links(self) -> tuple[Indices, Indices]:
         """`Pool.fact_links` for all pools."""
         numbered = list(zip(self._matches, self._pool_starts, strict=False))
@@ -159,7 +160,7 @@ class Ranking:
     @cached_property
     def message_of(self) -> dict[int, int]:
         """For each fact, the best of the messages that it was drawn from, if any of those is visible and still true."""
-        facts, messages = self.fact_links()
+        facts, messages = self.fact_links
         usable = (self.visible & ~self.column("outdated"))[messages].nonzero()[0]
         worst_first = usable[self.ranks[messages[usable]].argsort()]
         return dict(zip(facts[worst_first].tolist(), messages[worst_first].tolist(), strict=True))
@@ -181,7 +182,7 @@ class Ranking:
     def newer_statements(self, indices: list[int]) -> dict[int, int]:
         """For those of these rows that say something lasting, the speaker's newest statement on the same subject."""
         lasting = self.chance("lasting") * self.visible * (self.column("size") <= _LONGEST_STATEMENT)
-        lasting[self.fact_links()[0]] = 0  # The extractor keeps its own facts current.
+        lasting[self.fact_links[0]] = 0  # The extractor keeps its own facts current.
         older = [index for index in indices if lasting[index] > _LASTING]
         if not older:
             return {}
@@ -317,8 +318,15 @@ class Ranking:
     def line(self, index: int, span: tuple[int, int] | None = None) -> Line:
         """A row as a line of a block. Its span is its best passage, unless another is given."""
         row = self.row(index)
-        has_passed = row.is_past_plan(self.query.parsed.today, self.query.zone)
-        return Line(row, *(span or self.span(index)), row.valid_to is not None, has_passed=has_passed)
+        return Line(row, *(span or self.span(index)), row.valid_to is not None, has_passed=self._has_passed(index))
+
+    def _has_passed(self, index: int) -> bool:
+        """Whether a row tells of a plan that is over, and of none still ahead. A message goes by its facts' dates."""
+        facts, messages = self.fact_links
+        drawn = [fact for fact in facts[messages == index].tolist() if self.visible[fact]] if len(facts) else []
+        rows, today = [self.row(each) for each in drawn or [index]], self.query.parsed.today
+        is_over = any(row.is_past_plan(today, self.query.zone) for row in rows)
+        return is_over and all((row.last_date or 0) < today for row in rows)
 
     def _explanation(self, index: int) -> dict[str, float]:
         parts = {name: self.weights[name] * float(values[index]) for name, values in self.signals.items()}

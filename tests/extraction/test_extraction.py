@@ -83,6 +83,37 @@ def test_an_older_conversation_does_not_override_a_newer_fact(open_memory):
     assert [record.text for record in user.search("lives", kinds="factual", as_of="2022-01-01")] == ["Lives in Osaka"]
 
 
+def test_an_earlier_value_that_was_learned_later_is_forgotten_with_its_fact(open_memory):
+    script = {"Fukuoka": [add("Lives in Fukuoka")], "Osaka": [change("update", "Fukuoka", "Lives in Osaka")]}
+    memory = open_memory(model=extractor(script, summary=""))
+    say(memory, "I live in Fukuoka", at="2026-04-01", thread="new")
+    say(memory, "I live in Osaka", at="2020-01-01", thread="old")
+    user = memory.for_user("u")
+    (fact,) = user.list(kinds="factual")
+
+    def known_in_2022():
+        return {record.text for record in user.search("Osaka", as_of="2022-01-01") if "Osaka" in record.text}
+
+    before = known_in_2022()
+    user.forget(fact.id)
+    assert (known_in_2022(), "Osaka" in user.context("Osaka")) == (set(), False)
+    user.restore(fact.id)
+    assert (known_in_2022(), facts(memory)) == (before, ["Lives in Fukuoka"])
+    assert "Lives in Osaka" in before
+
+
+def test_a_message_is_marked_once_all_its_plans_have_passed(open_memory, set_time):
+    plans = [add("Trip to Rome", dates=["2026-12-07"]), add("Trip to Oslo", dates=["2026-12-20"])]
+    memory = open_memory(model=extractor({"Rome": plans}, summary=""))
+    set_time("2026-12-01T12:00Z")
+    say(memory, "going to Rome next week, and then to Oslo")
+    marked = []
+    for now in ("2026-12-02", "2026-12-10", "2026-12-21"):
+        set_time(f"{now}T12:00Z")
+        marked.append("(date has passed): going to Rome" in memory.for_user("u").context("am I going to Rome?"))
+    assert marked == [False, False, True]
+
+
 def test_a_fact_does_not_spend_the_budget_beside_its_turn(open_memory):
     """One of the two is shown."""
     memory = open_memory(model=extractor({"kayak": [add("Owns a red kayak")]}, summary=""))
