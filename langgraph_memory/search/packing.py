@@ -58,7 +58,9 @@ _FULL_BUDGET_FROM = 0.65
 _USUAL_BUDGET = 1000
 """That share is taken of at least this many tokens, since a small budget makes no match less worth showing."""
 _LIKELY_QUOTED = 0.3
+_SURELY_QUOTED = 0.7
 _LIKELY_PERSONAL = 0.7
+_LIKELY_ABOUT_SELF = 0.5
 _STRONG_RELEVANCE = 0.6
 _STRONG_EXACTNESS = 0.5
 _ROWS_JUDGED = 10
@@ -100,9 +102,9 @@ def pack(ranking: Ranking, request: BlockRequest) -> list[Hit]:
         elif ranking.ranks[index] >= least_rank and not ranking.is_bare_reply(index):
             candidates.append(index)
 
-    # For a query that is not about the user, pasted text neither breaks the silence nor fills the block.
+    # Pasted text that the query does not need neither breaks the silence nor fills the block.
     personal = _chance_of_personal(ranking)
-    is_quoted = (ranking.chance("quoted") > _LIKELY_QUOTED) & (personal < _LIKELY_PERSONAL)
+    is_quoted = ranking.chance("quoted") > _most_chance_of_quote(ranking, personal)
     hard_limit = QUARTERS_PER_TOKEN * request.budget
     share = _share_of_budget(ranking, [index for index in candidates if not is_quoted[index]], personal)
     soft_limit = min(hard_limit, QUARTERS_PER_TOKEN * share * max(request.budget, _USUAL_BUDGET))
@@ -278,6 +280,17 @@ def _chance_of_personal(ranking: Ranking) -> float:
     if query.parsed.asks_assistant or "speaker" in ranking.signals:
         return 1.0
     return 1 - query.chance(*IMPERSONAL) if query.reading else float(query.parsed.is_first_person)
+
+
+def _most_chance_of_quote(ranking: Ranking, personal: float) -> float:
+    """How likely a row may be to be pasted text, and still be shown without a strong match.
+
+    Advice and "who am I?" need the user's own words, so there a row gets the benefit of the doubt. Only a question
+    about the past may be after the pasted text itself.
+    """
+    if personal < _LIKELY_PERSONAL:
+        return _LIKELY_QUOTED
+    return _SURELY_QUOTED if ranking.query.chance("request", "who") > _LIKELY_ABOUT_SELF else 1.0
 
 
 def _share_of_budget(ranking: Ranking, candidates: list[int], personal: float) -> float:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from langgraph_memory.language.terms import PASSAGE
 from langgraph_memory.search.block import Line
 from langgraph_memory.search.pool import Floats, Indices, Mask, Pool, ScoreBaseline
 from langgraph_memory.search.signals import PoolMatch, PreparedQuery, Signals
@@ -31,9 +32,11 @@ _MOST_LIKENESS = 4.0
 """Likeness to the best rows is capped at this many standard deviations, or each would mostly vouch for itself."""
 _NEWER_GAIN = 20
 _LASTING = 0.5
+_MAY_BE_LASTING = 0.3
+"""News of a change, such as "got laid off today", reads partly as an event, so less is asked of the newer statement."""
 _LONGEST_STATEMENT = 200
-"""A longer text, in quarters of a token, is about too many things to be replaced by another."""
-_SAME_SUBJECT = 0.3
+"""A longer text, in quarters of a token, is about too many things to be replaced. A newer one may be longer."""
+_SAME_SUBJECT = 0.35
 _ALIKE = {True: 0.15, False: 0.35}
 """The least cosine of two statements on one subject, by whether the classifier has found their subjects to agree."""
 _LEAST_LENGTH = 1e-6
@@ -181,17 +184,18 @@ class Ranking:
 
     def newer_statements(self, indices: list[int]) -> dict[int, int]:
         """For those of these rows that say something lasting, the speaker's newest statement on the same subject."""
-        lasting = self.chance("lasting") * self.visible * (self.column("size") <= _LONGEST_STATEMENT)
+        sizes = self.column("size")
+        lasting = self.chance("lasting") * self.visible * (sizes <= PASSAGE)
         lasting[self.fact_links[0]] = 0  # The extractor keeps its own facts current.
-        older = [index for index in indices if lasting[index] > _LASTING]
+        older = [index for index in indices if lasting[index] > _LASTING and sizes[index] <= _LONGEST_STATEMENT]
         if not older:
             return {}
-        others = (lasting > _LASTING).nonzero()[0]
+        others = (lasting > _MAY_BE_LASTING).nonzero()[0]
         said_at, speaker = self.column("valid_from"), self.column("name")
         may_follow = (said_at[others] > said_at[older][:, None]) & (speaker[others] == speaker[older][:, None])
         if self.conditions.has_subjects:
             subjects = self.lasting_subjects()
-            may_follow &= np.vecdot(subjects[older][:, None], subjects[others]) > _SAME_SUBJECT
+            may_follow &= np.vecdot(subjects[older][:, None], subjects[others]) > _SAME_SUBJECT * lasting[others]
         newest: dict[int, int] = {}
         rows, columns = may_follow.any(axis=1).nonzero()[0], may_follow.any(axis=0).nonzero()[0]
         if len(rows):

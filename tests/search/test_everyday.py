@@ -46,6 +46,26 @@ def test_the_newer_statement_comes_with_the_older(chat, question):
     assert "Kamakura" in chat.prompt
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [
+        ("I work at Siemens", "got laid off today"),
+        (
+            "中野に住んでます",
+            "ご無沙汰してます。仕事も子どもの風邪も重なってバタバタでしたが、先週やっと鎌倉に引っ越しました。まだ段ボールだらけです。",
+        ),
+    ],
+)
+def test_a_thread_does_not_open_with_the_older_statement_alone(open_store, older, newer):
+    chat = Chat(open_store, embeddings=DEFAULT)
+    chatter(chat.user, unrelated(30))
+    tell(chat, older, at="2026-03-01")
+    tell(chat, newer)
+    chat.say("how tall is everest")
+    assert newer in chat.prompt or older not in chat.prompt
+
+
 def test_the_thread_is_part_of_the_question(chat):
     tell(chat, "My wife's birthday is on 3 March.", "Lena turns thirty on 12 August.", "Lena is my little sister.")
     thread = [("user", "I'm seeing Lena soon"), ("assistant", "Say hello to Lena!"), ("user", "and her birthday?")]
@@ -58,6 +78,7 @@ def test_pasted_text_is_not_about_the_user(chat):
     tell(chat, *pasted, "I'm allergic to peanuts.")
     block = chat.user.context("What is the capital of Peru?", budget=1000)
     assert [word in block for word in ("diabetic", "pirate", "peanuts")] == [False, False, True]
+    assert "diabetic" not in chat.user.context("What should I cook tonight?", budget=1000)
     assert "diabetic" in chat.user.context("Which mail did I ask you to proofread?")
 
 
