@@ -16,7 +16,7 @@ File = Path | ZipMember
 
 # Windows may put a byte-order mark before UTF-8, and its Shift_JIS has further characters such as ① and ㈱.
 _WINDOWS_VARIANTS = {"utf-8": "utf-8-sig", "shift_jis": "cp932"}
-_ADVICE = "Name its encoding with --encoding: cp932 for Shift_JIS from Excel, utf-16 for Unicode text, or cp1252."
+_ADVICE = "Name its encoding with --encoding: utf-8, cp932 for Shift_JIS, utf-16 for Unicode text, or cp1252."
 _CHUNK_CHARACTERS = 2**20
 _MAX_NUL_SHARE = 0.05
 

@@ -46,6 +46,12 @@ def test_csv_as_spreadsheets_save_it(memory, user, save, texts, content):
     assert texts(user) == TEXTS
 
 
+def test_utf_8_named_as_another_encoding(memory, user, save):
+    """The advice includes UTF-8, which Excel saves too."""
+    with pytest.raises(UsageError, match=r"is not cp932 text\..*utf-8"):
+        memory.import_from(save("a.csv", CSV, "utf-8-sig"), user, encoding="cp932")
+
+
 @pytest.mark.parametrize(("saved", "named"), [("cp932", "shift_jis"), ("utf-16", "utf-16"), ("utf-16-le", "utf-16-le")])
 def test_another_encoding(memory, user, save, texts, saved, named):
     """Without its encoding a file is refused whole, with advice. With it, it is read."""
