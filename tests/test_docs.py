@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from langgraph_memory import Settings
+from langgraph_memory import Settings, errors
 from langgraph_memory.support import limits
 
 ROOT = Path(__file__).parent.parent
@@ -53,3 +53,9 @@ def test_every_setting_and_limit_is_documented():
     text = read(ROOT / "docs" / "settings.md")
     assert [name for name in Settings.model_fields if f"| `{name}` |" not in text] == []
     assert [name for name, value in vars(limits).items() if name.startswith("MAX_") and f"{value:,}" not in text] == []
+
+
+def test_every_error_is_documented():
+    """The page names each exception."""
+    text = read(ROOT / "docs" / "settings.md")
+    assert [name for name in vars(errors) if name.endswith("Error") and f"`{name}`" not in text] == []
