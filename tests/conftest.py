@@ -1,6 +1,7 @@
 """Fixtures for all tests. None can reach a hosted model, or the developer's own store."""
 
 import os
+import signal
 from contextlib import ExitStack
 from uuid import uuid4
 
@@ -24,6 +25,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the commands that the tests start and then interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     speed.use_one_thread_for_arithmetic()
     speed.keep_temporary_files_in_ram()
     speed.cache_byte_code()

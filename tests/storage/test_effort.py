@@ -166,6 +166,7 @@ def index_and_get_terminated(path):
 
 
 def cut_the_last_save_short(folder):
+    """This hits Ann's shard or Bob's, depending on where the batches of the indexing happened to end."""
     largest = max(folder.rglob("data_level0.bin"), key=lambda file: file.stat().st_size)
     os.truncate(largest, 1000)
 
@@ -186,7 +187,7 @@ def scramble_the_catalogue(folder):
 @embedded_only
 @pytest.mark.parametrize(
     ("harm", "written_again"),
-    [(str, 0), (cut_the_last_save_short, 400), (crash_while_loading, 300), (scramble_the_catalogue, 705)],
+    [(str, {0}), (cut_the_last_save_short, {300, 400}), (crash_while_loading, {300}), (scramble_the_catalogue, {705})],
 )
 def test_after_sigterm_only_what_is_in_doubt_is_rebuilt(tmp_path, open_memory, upserts, harm, written_again):
     """Chroma is whole afterwards."""
@@ -196,7 +197,7 @@ def test_after_sigterm_only_what_is_in_doubt_is_rebuilt(tmp_path, open_memory, u
     assert process.exitcode == -signal.SIGTERM
     harm(tmp_path / "store" / "chroma")
     memory = open_memory(background=False)
-    assert memory.flush() == [] and sum(upserts) == written_again
+    assert memory.flush() == [] and sum(upserts) in written_again
     assert memory.doctor() == [] and len(in_chroma(memory)) == 705
 
 

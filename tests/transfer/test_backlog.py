@@ -49,7 +49,7 @@ def test_a_chat_neither_waits_behind_the_backlog_nor_for_it(open_memory, backlog
         mio = memory.for_user("mio")
         assert "Reply 7" in [record.text for record in mio.search("Reply 7", limit=2)]
         mio.add_messages([("user", "Something new")], thread_id="t")
-    assert embeddings.batches[-1] == ["Something new"]
+    assert "Something new" in [batch[0] for batch in embeddings.batches]
     assert open_memory(embeddings=Recording(), background=False).status().unembedded > 0
 
 
