@@ -112,7 +112,10 @@ def test_what_joins_the_profile(open_memory, embeddings):
     def share(label):
         return fmean(row["text"] in profile for row in rows if row["label"] == label)
 
-    assert (share("profile") > 0.55, share("pasted") < 0.06, share("other") < 0.15) == (True, True, True)
+    assert share("profile") > 0.55
+    assert share("pasted") < 0.06
+    assert share("note") < 0.06
+    assert share("other") < 0.15
 
 
 def test_a_reply_that_holds_the_answer(chat):
