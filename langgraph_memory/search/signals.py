@@ -371,7 +371,10 @@ class PoolMatch:
         if kinds is None or query.reading is None:
             return {}
         of_self, who, request = query.chance(*ASKS_OF_SELF), query.chance("who"), query.chance("request")
+        substance = self.features.priors["substance"]
         signals: Signals = {
+            # "I'm Ana" is short, and yet is no small talk.
+            "substance": np.maximum(substance, substance * (1 - kinds.chances["profile"])),
             "lasting": kinds.log_odds["lasting"] * of_self,
             "identity": kinds.log_odds["identity"] * who,
             "no topic": meaning * who,  # "Who am I?" has no topic, so to resemble it is no merit.
