@@ -1,4 +1,4 @@
-"""Times each way in, with the default local embedder, on a small and a large store.
+"""Times each way in, with the `local:multilingual` embedder, on a small and a large store.
 
     python benchmarks/interfaces.py FOLDER [--sizes 100 20000]
 
@@ -111,7 +111,7 @@ async def other_processes(store, queries):
 async def measure(texts, questions):
     queries = itertools.cycle(questions)
     with tempfile.TemporaryDirectory() as store:
-        with Memory(store, embeddings="local", consolidate=False) as memory:
+        with Memory(store, embeddings="local:multilingual", consolidate=False) as memory:
             for start in range(0, len(texts), 50):
                 said = zip(itertools.cycle(("user", "assistant")), texts[start : start + 50])
                 memory.for_user("u").add_messages(list(said), thread_id=str(start))
