@@ -8,7 +8,7 @@ import orjson
 from langgraph_memory.forgetting.echoes import Echoes
 from langgraph_memory.records import DATES, EXTRACTION, LEFT_BRANCH, Form
 from langgraph_memory.scopes import Kind
-from langgraph_memory.storage.extraction import facts_with_text, timeline_of
+from langgraph_memory.storage.extraction import PAST_VALUE_MARK, facts_with_text, timeline_of
 from langgraph_memory.storage.ledger import Transaction
 from langgraph_memory.storage.rows import Row
 from langgraph_memory.writing.writer import Writer, mark_outdated, new_row, revised
@@ -144,7 +144,6 @@ class FactWriter:
         until = min(row.valid_from for row in timeline if row.valid_from > at)
         true_at_that_time = [row.pk for row in timeline if row.valid_to and row.valid_from <= at < row.valid_to]
         transaction.amend(self._space_id, true_at_that_time, valid_to=at)
-        past = self.save(
-            self._new_fact(statement, key=f"{newer.id}~{len(timeline)}", state="superseded", valid_to=until)
-        )
+        key = f"{newer.id}{PAST_VALUE_MARK}{len(timeline)}"
+        past = self.save(self._new_fact(statement, key=key, state="superseded", valid_to=until))
         mark_outdated(transaction, Echoes(transaction, self._space_id).of([past], still_true=newer.text), until)

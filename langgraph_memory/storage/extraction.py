@@ -14,6 +14,8 @@ from langgraph_memory.support import clock
 
 PROFILE_FIELD = "profile_field"
 """The key in a note's metadata that names the field of the typed profile which it holds."""
+PAST_VALUE_MARK = "~"
+"""An earlier value of a fact that was learned after it has the id of the fact, then this mark, then a number."""
 
 
 def _pending_as(status: int) -> list[Condition]:
@@ -90,15 +92,15 @@ def facts_with_text(reader: Reader, space_id: int, scope: Scope, texts: Collecti
 
 
 def values_learned_later(reader: Reader, space_id: int, fact_ids: Collection[str]) -> list[Row]:
-    """The earlier values of these facts that were learned after them. They are stored under `ID~NUMBER`."""
+    """The earlier values of these facts that were learned after them, and have not been forgotten."""
     if not fact_ids:
         return []
-    is_past_value = (records.c.state == "superseded") & (records.c.cause == EXTRACTION) & records.c.id.contains("~")
-    rows = reader.rows(records.c.space_id == space_id, is_past_value)
-    return [row for row in rows if row.id.rpartition("~")[0] in fact_ids]
+    is_past_value = (records.c.state == "superseded") & (records.c.cause == EXTRACTION)
+    rows = reader.rows(records.c.space_id == space_id, is_past_value, records.c.id.contains(PAST_VALUE_MARK))
+    return [row for row in rows if row.id.rpartition(PAST_VALUE_MARK)[0] in fact_ids]
 
 
 def timeline_of(reader: Reader, fact: Row) -> list[Row]:
-    """A fact's revisions, and the earlier values that were learned later and are stored under `ID~NUMBER`."""
-    learned_later = records.c.id.startswith(f"{fact.id}~", autoescape=True)
+    """A fact's revisions, and the earlier values that were learned after it, in any state."""
+    learned_later = records.c.id.startswith(fact.id + PAST_VALUE_MARK, autoescape=True)
     return reader.rows(records.c.space_id == fact.space_id, (records.c.id == fact.id) | learned_later)
