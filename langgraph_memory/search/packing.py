@@ -33,7 +33,7 @@ _FAR_BEHIND = 10.0
 _FAR_BEHIND_LATER = 5.0
 """A row whose rank is this far below the best one's is not worth its tokens.
 
-Later turns are stricter, because each block stays in the prompt, and long shots would add up to the whole store.
+Later turns are stricter, because each block stays in the prompt, and weak matches would add up to the whole store.
 """
 
 _STAND_IN_SHARE = 0.1
@@ -104,7 +104,7 @@ def pack(ranking: Ranking, request: BlockRequest) -> list[Hit]:
 
     # Pasted text that the query does not need neither breaks the silence nor fills the block.
     personal = _chance_of_personal(ranking)
-    is_quoted = ranking.chance("quoted") > _most_chance_of_quote(ranking, personal)
+    is_quoted = ranking.chance("quoted") > _quote_threshold(ranking, personal)
     hard_limit = QUARTERS_PER_TOKEN * request.budget
     share = _share_of_budget(ranking, [index for index in candidates if not is_quoted[index]], personal)
     soft_limit = min(hard_limit, QUARTERS_PER_TOKEN * share * max(request.budget, _USUAL_BUDGET))
@@ -282,11 +282,11 @@ def _chance_of_personal(ranking: Ranking) -> float:
     return 1 - query.chance(*IMPERSONAL) if query.reading else float(query.parsed.is_first_person)
 
 
-def _most_chance_of_quote(ranking: Ranking, personal: float) -> float:
-    """How likely a row may be to be pasted text, and still be shown without a strong match.
+def _quote_threshold(ranking: Ranking, personal: float) -> float:
+    """A row whose probability of being pasted text is above this is shown only if it is a strong match.
 
-    Advice and "who am I?" need the user's own words, so there a row gets the benefit of the doubt. Only a question
-    about the past may be after the pasted text itself.
+    The threshold is low for an impersonal query. It is higher for advice and "who am I?", where dropping the user's
+    own words by mistake would cost more. Other personal questions may ask for the pasted text, so they drop none.
     """
     if personal < _LIKELY_PERSONAL:
         return _LIKELY_QUOTED

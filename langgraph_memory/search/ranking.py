@@ -327,8 +327,9 @@ class Ranking:
     def _has_passed(self, index: int) -> bool:
         """Whether a row tells of a plan that is over, and of none still ahead. A message goes by its facts' dates."""
         facts, messages = self.fact_links
-        drawn = [fact for fact in facts[messages == index].tolist() if self.visible[fact]] if len(facts) else []
-        rows, today = [self.row(each) for each in drawn or [index]], self.query.parsed.today
+        drawn_facts = facts[messages == index].tolist() if len(facts) else []
+        rows = [self.row(fact) for fact in drawn_facts if self.visible[fact]] or [self.row(index)]
+        today = self.query.parsed.today
         is_over = any(row.is_past_plan(today, self.query.zone) for row in rows)
         return is_over and all((row.last_date or 0) < today for row in rows)
 
