@@ -8,7 +8,7 @@ import { arrowKeys, field, hint, searchBox, warning } from "./parts.js";
 import { t } from "./words.js";
 
 const FORGOTTEN = "forgotten";
-const SHELVES = ["all", "factual", "episodic", "semantic", FORGOTTEN];
+const CATEGORIES = ["all", "factual", "episodic", "semantic", FORGOTTEN];
 const FORMS = ["note", "turn", "summary", "relation", "lesson", "plan", "handoff"];
 const TYPING_PAUSE_MS = 250;
 
@@ -21,7 +21,7 @@ const splitTeams = (text) =>
 export function memoriesView(session, state) {
   const box = searchBox(t("Search memories"), search, { pause: TYPING_PAUSE_MS, value: state.query });
   const list = pagedList(session, state, load, draw);
-  const shelf = () => state.shelf ?? "all";
+  const category = () => state.category ?? "all";
 
   /** The attributes of a control whose value is kept in the state under `name`. */
   const bind = (name) => ({ value: state[name], onchange: ({ target }) => change({ [name]: target.value }) });
@@ -39,16 +39,16 @@ export function memoriesView(session, state) {
       field("Agent", h("input", { size: 6, ...bind("agent") })),
     ],
   );
-  const shelves = SHELVES.map((name) => h("button", { value: name, onclick: () => choose(name) }, t(name)));
+  const categoryButtons = CATEGORIES.map((name) => h("button", { value: name, onclick: () => choose(name) }, t(name)));
 
   function search() {
     const query = box.value.trim();
-    change(query && shelf() === FORGOTTEN ? { query, shelf: "all" } : { query });
+    change(query && category() === FORGOTTEN ? { query, category: "all" } : { query });
   }
 
   function choose(name) {
     if (name === FORGOTTEN) box.value = ""; // No search finds what is forgotten.
-    change({ shelf: name, query: box.value.trim() });
+    change({ category: name, query: box.value.trim() });
   }
 
   function change(changes) {
@@ -57,16 +57,16 @@ export function memoriesView(session, state) {
   }
 
   function showControls() {
-    for (const button of shelves) button.setAttribute("aria-current", button.value === shelf());
-    forBrowsing.hidden = Boolean(state.query) || shelf() === FORGOTTEN;
+    for (const button of categoryButtons) button.setAttribute("aria-current", button.value === category());
+    forBrowsing.hidden = Boolean(state.query) || category() === FORGOTTEN;
     forSearching.hidden = !state.query;
   }
 
   function load(limit) {
     const { viewer } = session;
     const { query, asOf, teams, agent } = state;
-    const kind = shelf() === "all" ? null : shelf();
-    if (shelf() === FORGOTTEN) return call("forgotten", { viewer: session.withAllTeams(), limit });
+    const kind = category() === "all" ? null : category();
+    if (category() === FORGOTTEN) return call("forgotten", { viewer: session.withAllTeams(), limit });
     if (!query) return call("browse", { viewer, kind, form: state.form || null, limit });
     const widened = {
       ...viewer,
@@ -79,7 +79,7 @@ export function memoriesView(session, state) {
   function draw({ items }) {
     let [summary, nothing] = ["{0} shown, newest first", "No memories here."];
     if (state.query) [summary, nothing] = ["{0} shown, best match first", "Nothing matches."];
-    if (shelf() === FORGOTTEN) [summary, nothing] = ["{0} shown, last forgotten first", "Nothing is forgotten."];
+    if (category() === FORGOTTEN) [summary, nothing] = ["{0} shown, last forgotten first", "Nothing is forgotten."];
     const known = session.withAllTeams().team_ids;
     const unknownTeams = splitTeams((state.query && state.teams) || "").filter((team) => !known.includes(team));
     return [
@@ -94,7 +94,7 @@ export function memoriesView(session, state) {
   const filters = h(
     "div.row",
     {},
-    h("div.tabs", { role: "group", "aria-label": t("Kind") }, shelves),
+    h("div.tabs", { role: "group", "aria-label": t("Kind") }, categoryButtons),
     h("div.filters", {}, forBrowsing, forSearching),
   );
   return {
