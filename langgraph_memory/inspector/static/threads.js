@@ -16,9 +16,9 @@ export function threadsView(session, state) {
   let list;
 
   function draw() {
-    let toolbar;
-    ({ toolbar, list } = state.thread ? oneThread(session, state.thread, go) : allThreads(session, state, go));
-    fill(element, h("div.toolbar.stack", {}, toolbar), list.element);
+    const parts = state.thread ? oneThread(session, state.thread, go) : allThreads(session, state, go);
+    list = parts.list;
+    fill(element, h("div.toolbar.stack", {}, parts.toolbar), list.element);
   }
 
   function go(thread) {
@@ -105,16 +105,24 @@ function oneThread(session, thread, go) {
   return { toolbar, list: { element: list.element, refresh } };
 }
 
-function recalled({ memories, unreadable, is_recorded }, session) {
+function recallSummary({ memories, unreadable, is_recorded }) {
   const isEmpty = !memories.length && !unreadable;
-  let summary = "These were added to the prompt. A memory that it held already is not added again.";
-  if (isEmpty) summary = "Recall added nothing. A memory that the prompt held already is not added again.";
-  if (!is_recorded) summary = "The reply was shown these. No reasons were recorded.";
-  if (!is_recorded && isEmpty) summary = "No recall is recorded. The message may have been imported or added directly.";
+  if (is_recorded) {
+    return isEmpty
+      ? "Recall added nothing. A memory that the prompt held already is not added again."
+      : "These were added to the prompt. A memory that it held already is not added again.";
+  }
+  return isEmpty
+    ? "No recall is recorded. The message may have been imported or added directly."
+    : "The reply was shown these. No reasons were recorded.";
+}
+
+function recalled(recall, session) {
+  const { memories, unreadable } = recall;
   return h(
     "div.recall.stack",
     {},
-    hint(summary),
+    hint(recallSummary(recall)),
     memories.length > 0 && cards(memories, session),
     unreadable > 0 && hint("Erased, out of reach or from Agent Search: {0}", number(unreadable)),
   );
