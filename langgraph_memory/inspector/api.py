@@ -77,6 +77,7 @@ class Inspector:
         status = self._memory.status()
         if self._bound:
             usages = (*status.usage_by_user, *status.usage_by_tenant)
+            # Usage is counted by user and by tenant, so none of it matches a team's scope.
             own = (self._bound.tenant_id, self._bound.team_id, self._bound.user_id)
             total = sum((each for each in usages if (each.tenant_id, None, each.user_id) == own), Usage())
             return {"total": total, "users": [], "user_count": 0}

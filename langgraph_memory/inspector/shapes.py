@@ -65,6 +65,6 @@ def triple(record: Record) -> Json:
 
 
 def failures(failed: Iterable[Failure]) -> list[Json]:
-    """A job that belongs to the whole store has no scope."""
+    """Describe failed jobs. The scope is `None` for one that belongs to the whole store."""
     scopes = ((failure, parse_namespace(failure.scope).scope) for failure in failed)
     return [asdict(failure) | {"scope": scope and scope.ids()} for failure, scope in scopes]

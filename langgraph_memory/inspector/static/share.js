@@ -12,7 +12,7 @@ import { t } from "./words.js";
 
 export const nameOf = ({ team_id, tenant_id }) => (team_id ? t("team {0}", team_id) : t("tenant {0}", tenant_id));
 
-/** Whether the page may act for a recipient. A bound inspector knows the user's teams; any other must trust. */
+/** Whether the page may act for a recipient. Only a bound inspector knows the user's teams, and keeps to them. */
 export const mayReach = ({ team_id }, { isBound, teamIds }) => !team_id || !isBound || teamIds.includes(team_id);
 
 /** Calls "share" or "unshare" for one recipient. */
