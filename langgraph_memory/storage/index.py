@@ -71,9 +71,13 @@ class _Unindexed(NamedTuple):
     vector: bytes
 
 
-def _chroma_ids(space_id: int, passage_ids: Iterable[int | str]) -> list[str]:
+def _chroma_id(space_id: int, passage_id: int | str) -> str:
     """The id in Chroma includes the space, because a passage keeps its own id when erasure moves it to a new space."""
-    return [f"{space_id}.{passage_id}" for passage_id in passage_ids]
+    return f"{space_id}.{passage_id}"
+
+
+def _chroma_ids(space_id: int, passage_ids: Iterable[int | str]) -> list[str]:
+    return [_chroma_id(space_id, passage_id) for passage_id in passage_ids]
 
 
 def _passage_id(chroma_id: str) -> int:
@@ -283,7 +287,7 @@ class VectorIndex:
     def _upsert(self, collection: Any, unindexed: list[_Unindexed]) -> None:
         if not unindexed:
             return
-        ids = [_chroma_ids(each.space_id, [each.passage_id])[0] for each in unindexed]
+        ids = [_chroma_id(each.space_id, each.passage_id) for each in unindexed]
         vectors = unpack_vectors([each.vector for each in unindexed])
         metadata = [{"space": each.space_id} for each in unindexed]
         start = 0
