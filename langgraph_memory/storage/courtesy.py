@@ -1,6 +1,6 @@
 """Keeps background work on the embedded Chroma out of the way of this process's turns and searches.
 
-Chroma holds Python's global lock for the whole of a call, so no other thread runs meanwhile. A turn lets go of that
+Chroma holds the GIL for the whole of a call, so no other thread runs meanwhile. A turn lets go of that
 lock at each of its many statements, and would wait for one more call every time.
 """
 

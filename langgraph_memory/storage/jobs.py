@@ -403,7 +403,7 @@ class JobQueue(forks.ForkAware):
             connection.execute(update(jobs).where(jobs.c.id == job.id).values(attempts=0, parked=False, due_at=0))
 
     def of_space(self, path: str | None, *, failed: bool) -> list[tuple[Job, str]]:
-        """The jobs of one space or of all, oldest first, each with its space's path."""
+        """Either the failed jobs or the others, of one space or of all, oldest first, each with its space's path."""
         statement = select(jobs, func.coalesce(spaces.c.path, "")).outerjoin(spaces, spaces.c.id == jobs.c.space_id)
         statement = statement.where(jobs.c.error.is_not(None) if failed else jobs.c.error.is_(None))
         if path is not None:

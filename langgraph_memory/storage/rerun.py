@@ -24,7 +24,7 @@ def rerun_failed(jobs: JobQueue, worker: Worker, space_path: str | None, *, dry_
     if dry_run:
         return Rerun(ran, [job.failure(path) for job, path in left], [])
 
-    # The facts that were just drawn still need their vectors.
+    # The facts that were just extracted still need their vectors.
     for job, path in jobs.of_space(space_path, failed=False):
         if path in space_paths and job.kind == "embed" and job.key != BACKLOG and worker.can_run("embed"):
             worker.run_here(job, deadline)

@@ -191,7 +191,7 @@ class ChromaSession(forks.ForkAware):
             self._loaded_bytes[collection.name] = collection.count() * vector_bytes
 
     def lacks_room_for(self, collection_name: str) -> bool:
-        """Whether the other collections should be unloaded before this one is written. Searches have the last word."""
+        """Whether the other collections should be unloaded before this one is written. Never soon after a search."""
         others = sum(size for name, size in self._loaded_bytes.items() if name != collection_name)
         return others > _MOST_LOADED_BYTES and time.monotonic() - self._last_query > _QUERIED_LATELY_SECONDS
 
@@ -319,6 +319,7 @@ class ChromaSession(forks.ForkAware):
         return self.folder.damaged_since(orjson.loads(recorded)) if recorded else None
 
     def _connect_without(self, folder: ChromaFolder, damaged: dict[str, str] | None) -> ClientAPI:
+        """Drop the damaged indexes and their collections, or the whole folder if `damaged` is `None`, and connect."""
         if damaged is None:
             folder.delete()
             damaged = {}

@@ -64,7 +64,7 @@ class ThreadState(NamedTuple):
     compacted_at_id: str | None = None
     """The message that began the newest step at that time."""
     shortened_ids: Sequence[str] = ()
-    """The messages that begin the steps which that compaction kept in short."""
+    """The messages that begin the steps which that compaction shortened."""
     summary: Any = None
     """References to the summary that stands in for the messages before the window."""
     plans: Mapping[str, int] = {}

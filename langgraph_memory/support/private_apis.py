@@ -1,6 +1,6 @@
 """Every use of another library's private name.
 
-None of them has a public equivalent. Each that a right result depends on raises `OperationError` if its name has moved.
+None of them has a public equivalent. Each raises `OperationError` if its name has moved, unless only speed is lost.
 `tests/test_private_apis.py` exercises each, and `pyproject.toml` puts an upper bound on each package.
 """
 

@@ -1,4 +1,4 @@
-"""Keeps a crowd of threads from starving an event loop of Python's interpreter lock.
+"""Keeps a crowd of threads from starving an event loop of the GIL.
 
 The loop gives that lock up at every system call, and then queues for it with each thread that has work to do. So a
 hundred busy threads stall it for seconds, and finish no sooner than two would.
@@ -11,11 +11,11 @@ from contextlib import contextmanager
 
 from langgraph_memory.support.forks import ForkAware
 
-_WIDTH = 2
-_LOOK_SECONDS = 0.003
-"""How often the first thread in the queue looks at whether those inside are still computing."""
+_PLACES = 2
+_CHECK_SECONDS = 0.003
+"""How often the first thread in the queue checks whether those inside are still computing."""
 _IDLE_SHARE = 0.25
-"""A process that used less than this share of a core since the last look is waiting, as it does for a database."""
+"""A process that used less than this share of a core since the last check is waiting, as it does for a database."""
 _LONGEST_STAY_SECONDS = 0.2
 
 
@@ -58,9 +58,9 @@ class Turnstile(ForkAware):
 
     def _enter(self) -> None:
         with self._queue, self._has_room:
-            while len(self._entered_at) >= _WIDTH:
+            while len(self._entered_at) >= _PLACES:
                 began, used = time.monotonic(), time.process_time()
-                if not self._has_room.wait(_LOOK_SECONDS) and self._entered_at:
+                if not self._has_room.wait(_CHECK_SECONDS) and self._entered_at:
                     now = time.monotonic()
                     is_idle = time.process_time() - used < _IDLE_SHARE * (now - began)
                     oldest, entered_at = next(iter(self._entered_at.items()))
