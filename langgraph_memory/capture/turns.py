@@ -39,7 +39,7 @@ from langgraph_memory.support import clock
 from langgraph_memory.support.limits import MAX_ID, MAX_TEXT
 from langgraph_memory.writing.writer import Writer, new_row
 
-Entries = Sequence[RecallEntry] | None
+UnsavedRecall = Sequence[RecallEntry] | None
 """What was recalled for the question, if that is still to be stored."""
 
 _FIRST_STRIDE = 3
@@ -133,7 +133,7 @@ class Recorder:
         return marked if view.thread else None
 
     def record_question(
-        self, view: ThreadView, stored: StoredTexts, stored_before: Row | None, recall: Entries
+        self, view: ThreadView, stored: StoredTexts, stored_before: Row | None, recall: UnsavedRecall
     ) -> Row | None:
         """Store the turn before it has a reply, and return the question's row.
 
@@ -164,7 +164,7 @@ class Recorder:
         *,
         has_ended: bool = False,
         has_question: bool = False,
-        recall: Entries = None,
+        recall: UnsavedRecall = None,
     ) -> list[Row]:
         """Store the newest turn, and any earlier ones that a failure or a missing node left out. Return all their rows.
 
@@ -180,12 +180,12 @@ class Recorder:
         said, shown = _describe(view, messages, _criticised_replies(view, messages, has_ended=has_ended))
         has_tool_results = any(role_of(message) == "tool" for message in messages)
         lessons = list(lessons_from_tool_calls(view, messages, self._mask)) if has_tool_results else []
-        texts = {each.id: hash(each.text) for each in said} | {each.id: hash(each.text) for each in lessons}
-        new_ids = {id_ for id_, text in texts.items() if stored.get(id_) != text}
+        hashes = {each.id: hash(each.text) for each in said} | {each.id: hash(each.text) for each in lessons}
+        new_ids = {id_ for id_, text_hash in hashes.items() if stored.get(id_) != text_hash}
         rows = self._message_rows(view.scope, view.thread_id, (each for each in said if each.id in new_ids))
         rows += (lesson for lesson in lessons if lesson.id in new_ids)
-        saved = self._save(view, rows, shown, list(texts), recall)
-        stored.update((row.id, texts[row.id]) for row in saved)
+        saved = self._save(view, rows, shown, list(hashes), recall)
+        stored.update((row.id, hashes[row.id]) for row in saved)
         return saved
 
     def record_handoff(self, view: ThreadView, phase: str, text: str, shown: Sequence[Shown]) -> Row:
@@ -230,7 +230,12 @@ class Recorder:
         return rows
 
     def _save(
-        self, view: ThreadView, rows: Sequence[Row], shown: Sequence[Shown], ids: Sequence[str], recall: Entries = None
+        self,
+        view: ThreadView,
+        rows: Sequence[Row],
+        shown: Sequence[Shown],
+        ids: Sequence[str],
+        recall: UnsavedRecall = None,
     ) -> list[Row]:
         """Save the new `rows`, and return the stored row of each of the `ids`, which name those saved earlier too."""
         if not (rows or (ids and view.space)):
