@@ -91,12 +91,12 @@ def with_owned_replies(read: Callable[[], Stream[Entry]]) -> Stream[Entry]:
         row, owner = entry.rows[-1], entry.owner
         if row.role == "user":
             unowned_thread = row.thread_id if owner == Owner() else None
-        is_open_reply = row.role not in (None, "user") and row.thread_id != unowned_thread
-        if not is_open_reply or owner is None or owner.user_id or owner.team_id:
+        may_inherit_owner = row.role not in (None, "user") and row.thread_id != unowned_thread
+        if not may_inherit_owner or owner is None or owner.user_id or owner.team_id:
             yield entry
             return
-        in_thread = speakers_by_thread().get(row.thread_id, ())
-        speakers = [speaker for speaker in in_thread if owner.tenant_id in (None, speaker.tenant_id)]
+        thread_speakers = speakers_by_thread().get(row.thread_id, ())
+        speakers = [speaker for speaker in thread_speakers if owner.tenant_id in (None, speaker.tenant_id)]
         if len(speakers) > 1 or (not speakers and names_users()):
             who = "several users speak" if speakers else "none of the source's users speaks"
             raise UsageError(
