@@ -63,7 +63,7 @@ def convert_tokenizer(source: Path, folder: Path) -> None:
 
 
 def _merges_whole_texts(definition: dict[str, Any]) -> bool:
-    """Whether this is a byte-pair tokenizer in which only added tokens part a text, and none is put after it."""
+    """Whether this is a byte-pair tokenizer in which only added tokens split a text, and none is put after it."""
     model, splitter = definition["model"], definition.get("pre_tokenizer")
     if model.get("type") != "BPE" or not model.get("byte_fallback") or any(map(model.get, _OTHER_BPE_OPTIONS)):
         return False
@@ -97,8 +97,8 @@ def _library_tokenizer(file: Path, max_tokens: int | None) -> Tokenize:
     import tokenizers
 
     tokenizer: Any = tokenizers.Tokenizer.from_file(str(file))
-    is_current = hasattr(tokenizer, "compile")
-    if is_current:
+    has_new_interface = hasattr(tokenizer, "compile")
+    if has_new_interface:
         tokenizer.padding = None
         tokenizer.truncation = tokenizers.Truncation(max_tokens) if max_tokens else None
         tokenizer = tokenizer.compile()
@@ -109,7 +109,7 @@ def _library_tokenizer(file: Path, max_tokens: int | None) -> Tokenize:
             tokenizer.enable_truncation(max_tokens)
 
     def tokenize(text: str | tuple[str, str]) -> Tokens:
-        encoding = tokenizer.encode(text) if is_current or isinstance(text, str) else tokenizer.encode(*text)
+        encoding = tokenizer.encode(text) if has_new_interface or isinstance(text, str) else tokenizer.encode(*text)
         return Tokens(list(map(int, encoding.ids)), list(map(int, encoding.type_ids)))
 
     return tokenize
