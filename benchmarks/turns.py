@@ -134,18 +134,18 @@ async def long_thread(folder: Path) -> None:
         return 1000 * (time.process_time() - started) / (SAMPLE // 2)
 
     with filled(folder / "short") as short, filled(folder / "long") as long:
-        pairs = [(memory, timed(memory.graph(), sync=True)) for memory in (short, long)]
+        short_turn, long_turn = (timed(memory.graph(), sync=True) for memory in (short, long))
         sizes = []
         for number in range(1, options.longest - SAMPLE + 1):
-            await pairs[1][1]("t")
+            await long_turn("t")
             if number in (options.longest // 8, options.longest // 4, options.longest // 2, options.longest - SAMPLE):
                 size = sum(file.stat().st_size for file in (folder / "long").glob("checkpoints*"))
                 sizes.append([number, size / 1e6, size / 1e3 / number])
         for _ in range(50 - SAMPLE):
-            await pairs[0][1]("t")
+            await short_turn("t")
         short.flush()
         long.flush()
-        samples = [[await sample(*pair) for pair in pairs] for _ in range(4)]
+        samples = [[await sample(short, short_turn), await sample(long, long_turn)] for _ in range(4)]
     early, late = (mean(column) for column in zip(*samples, strict=True))
     print_table(["turn 50, CPU ms", f"turn {options.longest:,}, CPU ms", "ratio"], [[early, late, late / early]])
     print_table(["turns", "checkpoints, MB", "KB a turn"], sizes)
