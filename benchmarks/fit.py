@@ -4,7 +4,7 @@
 
 The everyday people in `data/everyday/tuning.jsonl` always take part. The model is a softmax over a conversation's
 memories, fitted by Newton's method. Each set is searched with the default embedder, with the `multilingual` one, with
-that one calibrated like a stranger's and, if the set has `facts`, with those stored as well.
+that one calibrated as if it had no trained classifier and, if the set has `facts`, with those stored as well.
 """
 
 import argparse
