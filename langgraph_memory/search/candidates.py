@@ -112,12 +112,14 @@ class IndexCandidates:
             can_go_deeper = depth < min(_SECOND_DEPTH, space.size)
             if can_go_deeper and _count_copies(pool) > _MOST_COPIES:
                 continue
-            if len(pool.passages) >= space.size or _has_enough(pool, visibility, request.at_least):
+            # Chroma's search is approximate, and may leave out a passage even when it is asked for all of them.
+            wants_all = request.vector is not None and depth >= space.size
+            if len(pool.passages) >= space.size or (not wants_all and _has_enough(pool, visibility, request.at_least)):
                 return self._with_messages(pool)
-            if request.vector is None:
+            if request.vector is None or wants_all:
                 break
 
-        # The indexes know nothing of filters, so the rows that pass a narrow one have to be looked for in the ledger.
+        # What the indexes have missed is looked for in the ledger. They know nothing of filters, for one.
         visible = stored.scan_visible(ledger, space, _row_conditions(visibility))
         passing = filter(visibility.passes_filter, visible)
         limit = request.at_least if request.vector is None else None  # With a vector, any of them may be the nearest.

@@ -6,6 +6,7 @@ from statistics import fmean
 
 import pytest
 
+from langgraph_memory.storage.index import VectorIndex
 from tests.support.recall import DEFAULT, REAL, chatter, say, texts, unrelated, write
 from tests.support.turns import Chat, config
 
@@ -44,6 +45,19 @@ def test_the_newer_statement_comes_with_the_older(chat, question):
     tell(chat, "We finally moved to Kamakura")
     chat.say(question)
     assert "Kamakura" in chat.prompt
+
+
+def test_a_small_space_is_ranked_whole_even_if_chroma_misses_a_passage(chat, monkeypatch):
+    tell(chat, "We finally moved to Kamakura")
+    nearest = VectorIndex.nearest
+
+    def without_the_newest(*arguments):
+        found = nearest(*arguments)
+        return [passage for passage in found if passage != max(found)]
+
+    monkeypatch.setattr(VectorIndex, "nearest", without_the_newest)
+    chat.user.search("a first search, which reads the ledger")
+    assert "Kamakura" in chat.user.context("Where do I live?")
 
 
 @pytest.mark.slow
