@@ -15,7 +15,7 @@ from pydantic import StringConstraints
 from examples.assistant.build import build
 from examples.assistant.display import describe_turn, into_turns
 from examples.assistant.notebook import Notebook
-from examples.assistant.run import Run
+from examples.assistant.run import Run, Snapshot
 from langgraph_memory import Handle, Memory, MemoryContext, UsageError
 
 TEAM = "example-team"
@@ -47,6 +47,7 @@ class Chat:
         self._runs: dict[str, Run] = {}
         """The latest run of each conversation since the server started."""
         self._sending = asyncio.Lock()
+        """No other run can begin while this is held."""
         for key, text in HANDBOOK.items():
             if not self._team.history(key):  # Each entry is stored only once, so that an edit survives a restart.
                 memory.store.put(self._team.namespace("semantic"), key, {"text": text})
@@ -64,18 +65,20 @@ class Chat:
 
     async def read(self, thread_id: Id) -> list[Json]:
         """A conversation's turns, each with its memories as they stand now."""
-        run = self._runs.get(thread_id)
-        messages = run.messages if run and run.is_active else await self._messages(thread_id)
+        async with self._sending:
+            run = self._runs[thread_id].snapshot() if thread_id in self._runs else None
+            messages = run.messages if run and run.is_active else await self._messages(thread_id)
         turns = into_turns(messages)
         await asyncio.to_thread(self._notebook.note_facts, thread_id, [str(turn[0].id) for turn in turns])
-        return [await self._describe(thread_id, turn) for turn in turns]
+        return [await self._describe(thread_id, turn, run) for turn in turns]
 
     async def progress(self, thread_id: Id) -> Json | None:
         """Wait a moment, and return the turn that is being answered, or `None` once there is none."""
         run = self._runs.get(thread_id)
         if run is None or await run.ends_within(PROGRESS_SECONDS):
             return None
-        return await self._describe(thread_id, into_turns(run.messages)[-1])
+        snapshot = run.snapshot()
+        return await self._describe(thread_id, into_turns(snapshot.messages)[-1], snapshot)
 
     # Talking
 
@@ -161,7 +164,7 @@ class Chat:
             return input, snapshot.config
         raise UsageError("This conversation's history has been pruned, so this turn cannot be changed.")
 
-    async def _describe(self, thread_id: str, turn: Sequence[BaseMessage]) -> Json:
-        turn_id, run = str(turn[0].id), self._runs.get(thread_id)
+    async def _describe(self, thread_id: str, turn: Sequence[BaseMessage], run: Snapshot | None) -> Json:
+        turn_id = str(turn[0].id)
         panel = await asyncio.to_thread(self._notebook.panel, thread_id, turn_id)
         return describe_turn(turn, panel, run if run and run.turn_id == turn_id else None)

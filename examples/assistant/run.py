@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 
@@ -38,6 +39,18 @@ def explain(error: Exception) -> str:
     return next(fitting, "The reply failed. The server's terminal says why.")
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """A run at one moment. The run goes on while a turn is being described, so the description reads only this."""
+
+    turn_id: str
+    messages: list[BaseMessage]
+    draft: str
+    is_active: bool
+    was_stopped: bool
+    failure: str | None
+
+
 class Run:
     """Reads a graph's stream to its end, and keeps the turn as far as it has got."""
 
@@ -60,6 +73,9 @@ class Run:
     @property
     def is_active(self) -> bool:
         return not self._task.done()
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.turn_id, self.messages, self.draft, self.is_active, self.was_stopped, self.failure)
 
     async def ends_within(self, seconds: float | None) -> bool:
         await asyncio.wait([self._task], timeout=seconds)
