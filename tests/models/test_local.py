@@ -108,11 +108,12 @@ def test_later_runs_need_no_hub_and_survive_a_fork():
 model = LocalEmbeddings("english")
 vector = model.embed_query("tea")
 child = os.fork()
-print(model.embed_query("tea") == vector, "huggingface_hub" in sys.modules, flush=True)
-if child:
-    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+is_same = model.embed_query("tea") == vector
+exit_code = os.waitstatus_to_exitcode(os.wait()[1]) if child else 0  # The parent prints after the child.
+print(is_same, "huggingface_hub" in sys.modules, flush=True)
+sys.exit(exit_code)
 """
-    assert sorted(finish(start(script))) == ["False", "False", "True", "True"]
+    assert finish(start(script)) == ["True", "False", "True", "False"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
