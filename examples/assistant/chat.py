@@ -15,7 +15,7 @@ from pydantic import StringConstraints
 from examples.assistant.build import build
 from examples.assistant.display import describe_turn, into_turns
 from examples.assistant.notebook import Notebook
-from examples.assistant.run import Run, Snapshot
+from examples.assistant.run import Run, RunSnapshot
 from langgraph_memory import Handle, Memory, MemoryContext, UsageError
 
 TEAM = "example-team"
@@ -46,8 +46,8 @@ class Chat:
         self._timezones = available_timezones()
         self._runs: dict[str, Run] = {}
         """The latest run of each conversation since the server started."""
-        self._sending = asyncio.Lock()
-        """No other run can begin while this is held."""
+        self._runs_lock = asyncio.Lock()
+        """Held to begin a run, and to read a conversation so that no run begins in the middle of the read."""
         for key, text in HANDBOOK.items():
             if not self._team.history(key):  # Each entry is stored only once, so that an edit survives a restart.
                 memory.store.put(self._team.namespace("semantic"), key, {"text": text})
@@ -65,7 +65,7 @@ class Chat:
 
     async def read(self, thread_id: Id) -> list[Json]:
         """A conversation's turns, each with its memories as they stand now."""
-        async with self._sending:
+        async with self._runs_lock:
             run = self._runs[thread_id].snapshot() if thread_id in self._runs else None
             messages = run.messages if run and run.is_active else await self._messages(thread_id)
         turns = into_turns(messages)
@@ -91,7 +91,7 @@ class Chat:
         context: MemoryContext = {"user_id": self._user_id, "team_ids": [TEAM]}
         if timezone in self._timezones:  # A browser that cannot tell its zone says "Etc/Unknown".
             context["timezone"] = timezone
-        async with self._sending:
+        async with self._runs_lock:
             run = self._runs.get(thread_id)
             if run and run.is_active:
                 if run.turn_id == turn_id:
@@ -164,7 +164,7 @@ class Chat:
             return input, snapshot.config
         raise UsageError("This conversation's history has been pruned, so this turn cannot be changed.")
 
-    async def _describe(self, thread_id: str, turn: Sequence[BaseMessage], run: Snapshot | None) -> Json:
+    async def _describe(self, thread_id: str, turn: Sequence[BaseMessage], run: RunSnapshot | None) -> Json:
         turn_id = str(turn[0].id)
         panel = await asyncio.to_thread(self._notebook.panel, thread_id, turn_id)
         return describe_turn(turn, panel, run if run and run.turn_id == turn_id else None)

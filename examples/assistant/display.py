@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from examples.assistant.markup import to_html
-from examples.assistant.run import Snapshot
+from examples.assistant.run import RunSnapshot
 
 Json = dict[str, Any]
 
@@ -22,7 +22,7 @@ def into_turns(messages: Iterable[BaseMessage]) -> list[list[BaseMessage]]:
     return turns
 
 
-def describe_turn(turn: Sequence[BaseMessage], panel: Json, run: Snapshot | None) -> Json:
+def describe_turn(turn: Sequence[BaseMessage], panel: Json, run: RunSnapshot | None) -> Json:
     """`run` is the turn's own, if it is the latest in its conversation."""
     question, *answers = turn
     parts: list[Json] = []
@@ -47,7 +47,7 @@ def describe_turn(turn: Sequence[BaseMessage], panel: Json, run: Snapshot | None
     }
 
 
-def _why_unfinished(turn: Sequence[BaseMessage], run: Snapshot | None) -> str | None:
+def _why_unfinished(turn: Sequence[BaseMessage], run: RunSnapshot | None) -> str | None:
     if run and run.is_active:
         return None
     if run and run.was_stopped:

@@ -40,7 +40,7 @@ def explain(error: Exception) -> str:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class RunSnapshot:
     """A run at one moment. The run goes on while a turn is being described, so the description reads only this."""
 
     turn_id: str
@@ -74,8 +74,8 @@ class Run:
     def is_active(self) -> bool:
         return not self._task.done()
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.turn_id, self.messages, self.draft, self.is_active, self.was_stopped, self.failure)
+    def snapshot(self) -> RunSnapshot:
+        return RunSnapshot(self.turn_id, self.messages, self.draft, self.is_active, self.was_stopped, self.failure)
 
     async def ends_within(self, seconds: float | None) -> bool:
         await asyncio.wait([self._task], timeout=seconds)
