@@ -11,6 +11,7 @@ Whatever is compared takes its turns in rotation, so that noise falls on all ali
 
 import argparse
 import asyncio
+import gc
 import random
 import sys
 import tempfile
@@ -227,8 +228,14 @@ def bare_async(model: AsyncChatModel, saver: Any) -> Any:
 async def crowd(folder: Path) -> None:
     """Each turn is another user's. Meanwhile the app sleeps and calls `to_thread`, and notes its longest waits.
 
-    The bare graph shows how long LangGraph's own work on so many turns holds up the loop.
+    The bare graph shows how long LangGraph's own work on so many turns holds up the loop. A full garbage collection
+    stops all threads while it visits every imported class and function, unless the app has called `gc.freeze()`.
     """
+    collections: list[float] = []
+
+    def time_collection(phase: str, _: object) -> None:
+        now = time.perf_counter()
+        collections.append(now if phase == "start" else 1000 * (now - collections.pop()))
 
     async def longest_wait(turns: asyncio.Future[Any], wait: Callable[[], Awaitable[Any]]) -> float:
         longest = 0.0
@@ -245,10 +252,15 @@ async def crowd(folder: Path) -> None:
         for user in range(CROWD):
             memory.for_user(str(user)).add_messages([("user", sentence()) for _ in range(SAMPLE)], thread_id=f"e{user}")
         graphs = {"bare": bare_async(model, saver), "nodes": memory.graph(), "middleware": agent_with(memory, model)}
+        gc.callbacks.append(time_collection)
+        stack.callback(gc.callbacks.remove, time_collection)
         for name, graph in graphs.items():
             embeddings.seconds = 0
             await graph.ainvoke(*question(name))
             memory.flush()
+            if options.freeze:
+                gc.freeze()
+            collections[:] = [0.0]
             embeddings.seconds, embeddings.most_in_flight, started = EMBEDDER_SECONDS, 0, time.perf_counter()
             turns = asyncio.gather(*(graph.ainvoke(*question(f"{name}{user}", str(user))) for user in range(CROWD)))
             waits = await asyncio.gather(
@@ -256,8 +268,9 @@ async def crowd(folder: Path) -> None:
                 longest_wait(turns, lambda: asyncio.to_thread(time.sleep, TICK_SECONDS)),
             )
             await turns
-            rows.append([name, embeddings.most_in_flight, time.perf_counter() - started, *waits])
-    print_table(["way in", "embeddings in flight", "all done, s", "loop stall, ms", "app's `to_thread`, ms"], rows)
+            rows.append([name, embeddings.most_in_flight, time.perf_counter() - started, *waits, max(collections)])
+    longest = ["loop stall, ms", "app's `to_thread`, ms", "garbage collection, ms"]
+    print_table(["way in", "embeddings in flight", "all done, s", *longest], rows)
 
 
 async def under_server(folder: Path) -> None:
@@ -287,6 +300,7 @@ if __name__ == "__main__":
     parser.add_argument("--longest", type=int, default=2000, help="turns in the longest thread")
     parser.add_argument("--steps", type=int, default=max(TOOL_STEPS), help="steps in the longest tool loop")
     parser.add_argument("--cpu", action="store_true", help="for `bare` on a busy machine: count CPU time")
+    parser.add_argument("--freeze", action="store_true", help="for `crowd`: call `gc.freeze()` after start-up")
     options = parser.parse_args()
     clock = time.process_time if options.cpu else time.perf_counter
     with tempfile.TemporaryDirectory() as scratch:

@@ -5,8 +5,10 @@ enough for hundreds of calls to wait for a model at once, and a turnstile lets o
 """
 
 import asyncio
+import threading
+from collections import deque
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -23,37 +25,70 @@ calling_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("calling
 """Inside a blocking method that was called through its twin, the event loop that is waiting for it."""
 
 
-class _Threads(forks.ForkAware):
-    """An executor that is made on first use, and again in a forked child, which has none of its threads."""
+class _Calls(forks.ForkAware):
+    """Runs calls in the order of their arrival. Only the first that waits for the turnstile is given a thread.
+
+    Starting a thread blocks the starter until the new one has had the GIL. So that a crowd's threads are not all
+    started by the event loop, each call that gets in finds a thread for the next.
+    """
 
     def __init__(self) -> None:
+        self._reset()
+
+    def _reset(self) -> None:
         self._executor: ThreadPoolExecutor | None = None
+        self._lock = threading.Lock()
+        self._waiting: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
 
     def after_fork(self, *, child: bool) -> None:
         if child:
-            self._executor = None
+            self._reset()
 
-    def executor(self) -> ThreadPoolExecutor:
+    def submit(self, call: Callable[[], R]) -> Future[R]:
+        future: Future[R] = Future()
+        with self._lock:
+            self._waiting.append((call, future))
+            is_first = len(self._waiting) == 1
+        if is_first:
+            self._find_thread()
+        return future
+
+    def _find_thread(self) -> None:
         if self._executor is None:
             forks.watch(self)
             forks.watch(turnstile)
             self._executor = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="langgraph-memory-call")
-        return self._executor
+        try:
+            self._executor.submit(self._run_first)
+        except RuntimeError as error:  # The program is ending, or may have no more threads.
+            with self._lock:
+                refused, self._waiting = self._waiting, deque()
+            for _, future in refused:
+                if future.set_running_or_notify_cancel():
+                    future.set_exception(error)
+
+    def _run_first(self) -> None:
+        with turnstile.inside():
+            with self._lock:
+                call, future = self._waiting.popleft()
+                has_next = bool(self._waiting)
+            if has_next:
+                self._find_thread()
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(call())
+                except BaseException as error:
+                    future.set_exception(error)
 
 
-_threads = _Threads()
+_calls = _Calls()
 
 
 async def in_thread(method: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
     """Like `asyncio.to_thread`, on the package's own threads."""
-    loop = asyncio.get_running_loop()
-
-    def call() -> R:
-        calling_loop.set(loop)  # The thread has a copy of the context, so the caller's is not changed.
-        with turnstile.inside():
-            return method(*args, **kwargs)
-
-    return await loop.run_in_executor(_threads.executor(), copy_context().run, call)
+    context = copy_context()
+    context.run(calling_loop.set, asyncio.get_running_loop())
+    return await asyncio.wrap_future(_calls.submit(lambda: context.run(method, *args, **kwargs)))
 
 
 def twin(method: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:

@@ -77,6 +77,28 @@ def test_async_calls_that_wait_for_each_other_all_finish():
     assert sorted(asyncio.run(calls())) == list(range(meeting.parties))
 
 
+def test_an_async_call_that_gets_no_thread_fails_and_holds_up_no_later_one(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("can't start new thread")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ThreadPoolExecutor, "submit", refuse)
+        with pytest.raises(RuntimeError, match="new thread"):
+            asyncio.run(in_thread(int, "1"))
+    assert asyncio.run(in_thread(int, "2")) == 2
+
+
+def test_cancelled_async_calls_hold_up_no_others():
+    async def calls():
+        tasks = [asyncio.create_task(in_thread(int, str(number))) for number in range(CROWD)]
+        await asyncio.sleep(0)
+        for task in tasks[::2]:
+            task.cancel()
+        return await asyncio.gather(*tasks[1::2])
+
+    assert asyncio.run(calls()) == list(range(1, CROWD, 2))
+
+
 @pytest.mark.parametrize("agent", [False, True])
 def test_a_long_tool_loop_prepares_each_result_once_and_keeps_its_prefix(open_memory, monkeypatch, agent):
     """Each compaction stores the turn so far, and the prompt only grows at its end until the next one."""
