@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-QUESTION_SENTENCE = re.compile(r"[^.!?。！？\n]*(?:[?？]|か。)")
-"""Matches each sentence that ends as a question does."""
+QUESTION_SENTENCE = re.compile(r"(?<![^.!?。！？\n])[^.!?。！？\n]*(?:[?？]|か。)")
+"""Matches each sentence that ends as a question does. Trying only where a sentence begins keeps the time linear."""
 
 _SMALL_TALK = re.compile(
     r"(?:[\W_]|thanks?|thx|you|so|much|a lot|very|great|cool|nice|got it|i see|hi|hello|hey|bye|good|morning|night|lol"
