@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 from langgraph_memory.errors import ModelError
 from langgraph_memory.models.tokenizing import convert_tokenizer
 
-_FORMAT = 3
+_FORMAT = 4
 """This is part of a converted folder's name, so raising it makes every model convert again."""
 _REVISIONS = {
     "ibm-granite/granite-embedding-311m-multilingual-r2": "44399559930365213510b1ee2eb15ded83374f0e",
@@ -113,8 +113,14 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 def _convert(model: str, folder: Path) -> None:
-    """Write the graph, the arrays around it, the tokenizer, and `about.json`, which says how to read the output."""
-    from langgraph_memory.models.encoder_graph import build_bert, build_modernbert, quantize, save_graph
+    """Write the graphs, the arrays around it, the tokenizer, and `about.json`, which says how to read the output."""
+    from langgraph_memory.models.encoder_graph import (
+        build_bert,
+        build_modernbert,
+        build_overflow_trial,
+        quantize,
+        save_graph,
+    )
 
     source, config = _download(model)
     weights = _read_weights(source / "model.safetensors", config)
@@ -130,6 +136,7 @@ def _convert(model: str, folder: Path) -> None:
     else:
         graph, words = build_bert(weights, config), weights["embeddings.word_embeddings.weight"]
     save_graph(graph, folder / "encoder.onnx")
+    (folder / "trial.onnx").write_bytes(build_overflow_trial())
     word_values, word_scales = quantize(words)
     arrays: dict[str, Any] = {"words": word_values, "word_scales": word_scales}
     arrays |= {name: weights[stored] for name, stored in _KEPT_AS_ARRAYS.items() if stored in weights}

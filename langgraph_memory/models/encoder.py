@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from langgraph_memory.errors import ModelError
 from langgraph_memory.models.conversion import ensure_converted
-from langgraph_memory.models.runtime import import_runtime
+from langgraph_memory.models.runtime import open_session, signed_weights_overflow
 from langgraph_memory.models.tokenizing import Tokens, load_tokenizer
 from langgraph_memory.support.forks import ForkAware, watch
 from langgraph_memory.support.limits import UNSTORABLE
@@ -144,18 +144,15 @@ class Encoder(ForkAware):
             ) from cause
 
     def _load(self) -> None:
-        onnxruntime = import_runtime()
         folder = ensure_converted(self.model)
         self._about: dict[str, Any] = json.loads((folder / "about.json").read_bytes())
         self._tokenize = load_tokenizer(folder, self._about["max_tokens"])
         # The arrays are mapped, so only the words that are used take up RAM.
         self._arrays = {file.stem: np.asarray(np.load(file, mmap_mode="r")) for file in folder.glob("*.npy")}
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        # Without this, signed weights that were converted on another machine could overflow on this one.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         with self._slot():
-            self._session = onnxruntime.InferenceSession(folder / "encoder.onnx", options, ["CPUExecutionProvider"])
+            # The model may have been converted on another machine, so this one is tried again.
+            overflows = signed_weights_overflow(folder / "trial.onnx")
+            self._session = open_session(folder / "encoder.onnx", make_unsigned=overflows)
 
 
 def _first_token(states: Floats) -> Floats:

@@ -7,7 +7,6 @@ from disk.
 
 import shutil
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto, helper, numpy_helper, save_model
 
-from langgraph_memory.models.runtime import import_runtime
+from langgraph_memory.models.runtime import INT8_LIMIT, TRIAL_WIDTH, signed_weights_overflow
 
 Weights = Mapping[str, NDArray[np.float32]]
 Config = Mapping[str, Any]
 
 _RUNTIME_OPS = "com.microsoft"
 """The domain of the fused operators that ONNX Runtime adds to the standard."""
-_INT8_LIMIT = 127
 _UINT8_ZERO = 128
 _SMALLEST_PEAK = 1e-12
 _OUT_OF_WINDOW = -1e4
@@ -31,7 +29,7 @@ _OUT_OF_WINDOW = -1e4
 
 def quantize(matrix: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
     """A matrix as int8, and for each row the factor that brings it back."""
-    scales = np.abs(matrix).max(axis=1).clip(_SMALLEST_PEAK) / np.float32(_INT8_LIMIT)
+    scales = np.abs(matrix).max(axis=1).clip(_SMALLEST_PEAK) / np.float32(INT8_LIMIT)
     return np.rint(matrix / scales[:, None]).astype(np.int8), scales
 
 
@@ -49,21 +47,15 @@ def _model(graph: Any) -> ModelProto:
     return helper.make_model(graph, opset_imports=versions, ir_version=9)
 
 
-@cache
-def _signed_weights_overflow() -> bool:
-    """They do on x86 processors without VNNI, where the runtime would make them unsigned at every load."""
-    width, largest_input = 64, 255
-    weights = numpy_helper.from_array(np.full((width, width), _INT8_LIMIT, np.int8), "weights")
-    inputs = [helper.make_tensor_value_info("x", TensorProto.UINT8, [width, width])]
-    outputs = [helper.make_tensor_value_info("y", TensorProto.INT32, [width, width])]
+def build_overflow_trial() -> bytes:
+    """The graph for `runtime.signed_weights_overflow`: one product with the largest signed weights."""
+    shape = [TRIAL_WIDTH, TRIAL_WIDTH]
+    weights = numpy_helper.from_array(np.full(shape, INT8_LIMIT, np.int8), "weights")
+    inputs = [helper.make_tensor_value_info("x", TensorProto.UINT8, shape)]
+    outputs = [helper.make_tensor_value_info("y", TensorProto.INT32, shape)]
     product = helper.make_node("MatMulInteger", ["x", "weights"], ["y"])
-    trial = _model(helper.make_graph([product], "trial", inputs, outputs, [weights]))
-    onnxruntime = import_runtime()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(trial.SerializeToString(), options, ["CPUExecutionProvider"])
-    (result,) = session.run(None, {"x": np.full((width, width), largest_input, np.uint8)})
-    return bool((result != width * largest_input * _INT8_LIMIT).any())
+    trial: bytes = _model(helper.make_graph([product], "trial", inputs, outputs, [weights])).SerializeToString()
+    return trial
 
 
 class _Graph:
@@ -74,6 +66,8 @@ class _Graph:
         self._heads = config["num_attention_heads"]
         self._epsilon = config.get("norm_eps") or config.get("layer_norm_eps", 1e-12)
         self._activation = config.get("hidden_activation") or config["hidden_act"]
+        # Where signed weights overflow, the runtime would otherwise make them unsigned at every load.
+        self._is_unsigned = signed_weights_overflow(build_overflow_trial())
         self._nodes: list[Any] = []
         self._constants: list[TensorProto] = []
 
@@ -101,13 +95,13 @@ class _Graph:
         """
         peak = self.op("ReduceMax", self.op("Abs", x), self.constant([-1]))
         peak = self.op("Max", peak, self.constant(np.float32(_SMALLEST_PEAK)))
-        step, zero = self.constant(np.float32(1 / _INT8_LIMIT)), self.constant(np.uint8(_UINT8_ZERO))
+        step, zero = self.constant(np.float32(1 / INT8_LIMIT)), self.constant(np.uint8(_UINT8_ZERO))
         rounded = self.op("QuantizeLinear", self.op("Div", x, peak), step, zero)
         results = []
         for layer in layers:
             for matrix in np.split(self._weights[f"{layer}.weight"], split):
                 values, scales = quantize(matrix)
-                if _signed_weights_overflow():
+                if self._is_unsigned:
                     unsigned = (values.T.astype(np.int16) + _UINT8_ZERO).astype(np.uint8)
                     inputs = [rounded, self.constant(unsigned), step, self.constant(scales), zero, zero]
                 else:

@@ -12,6 +12,7 @@ from huggingface_hub import hf_hub_download
 from langchain_core.documents import Document
 
 from langgraph_memory.errors import ModelError
+from langgraph_memory.models import encoder
 from langgraph_memory.models.encoder import shared_encoder
 from langgraph_memory.models.local import DEFAULT_EMBEDDER, LocalEmbeddings, LocalReranker
 from tests.support.hub import POOLING, tiny_model
@@ -85,6 +86,13 @@ def test_batches_and_threads_change_nothing():
         alone = np.array(list(pool.map(embeddings.embed_query, texts)))
     assert (alone * embeddings.embed_documents(texts)).sum(axis=1).min() > 0.998
     assert embeddings.embed_documents([]) == []
+
+
+def test_a_model_that_is_moved_to_a_processor_without_vnni_gives_the_same_vectors(monkeypatch):
+    texts = ["My cat is called Miso.", "The train leaves at nine. " * 20]
+    here = shared_encoder(ENGLISH).embed(texts)
+    monkeypatch.setattr(encoder, "signed_weights_overflow", lambda trial: True)
+    assert np.allclose(encoder.Encoder(ENGLISH).embed(texts), here, atol=1e-5)
 
 
 def test_reranker():
