@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from examples.assistant.markup import to_html
-from examples.assistant.run import RunSnapshot
+from examples.assistant.run import RunSnapshot, classes_of, explain
 
 Json = dict[str, Any]
 
@@ -43,6 +43,7 @@ def describe_turn(turn: Sequence[BaseMessage], panel: Json, run: RunSnapshot | N
         "running": bool(run and run.is_active),
         "failed": bool(run and run.failure),
         "problem": _why_unfinished(turn, run),
+        "error_classes": classes_of(run.failure if run else None),
         "memories": panel,
     }
 
@@ -53,6 +54,6 @@ def _why_unfinished(turn: Sequence[BaseMessage], run: RunSnapshot | None) -> str
     if run and run.was_stopped:
         return "You stopped this reply."
     if run and run.failure:
-        return run.failure
+        return explain(run.failure)
     has_reply = isinstance(turn[-1], AIMessage) and not turn[-1].tool_calls
     return None if has_reply else "This reply was not finished."

@@ -39,6 +39,11 @@ def explain(error: Exception) -> str:
     return next(fitting, "The reply failed. The server's terminal says why.")
 
 
+def classes_of(error: Exception | None) -> list[str]:
+    """The library's classes that an error belongs to. The page has a Japanese sentence for each."""
+    return [each.__name__ for each in type(error).__mro__ if issubclass(each, LangGraphMemoryError)]
+
+
 @dataclass(frozen=True)
 class RunSnapshot:
     """A run at one moment. The run goes on while a turn is being described, so the description reads only this."""
@@ -48,7 +53,7 @@ class RunSnapshot:
     draft: str
     is_active: bool
     was_stopped: bool
-    failure: str | None
+    failure: Exception | None
 
 
 class Run:
@@ -62,7 +67,7 @@ class Run:
         """The thread's messages after the last step that has ended."""
         self.draft = ""
         """What the model has written since."""
-        self.failure: str | None = None
+        self.failure: Exception | None = None
         self.was_stopped = False
         self.begun: asyncio.Future[None] = asyncio.Future()
         """Is done once the thread has the user's message. It raises if the run fails before that."""
@@ -101,7 +106,7 @@ class Run:
                 self.begun.set_exception(error)
                 return
             logger.warning("A reply failed with %s: %s", type(error).__name__, error)
-            self.failure = explain(error)
+            self.failure = error
             await self._notebook.note_unanswered(self._thread_id, self.turn_id, began_at)
 
     async def _take(self, mode: StreamMode, data: Any) -> None:

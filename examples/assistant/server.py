@@ -21,7 +21,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from examples.assistant.chat import Chat
-from langgraph_memory import LangGraphMemoryError, UsageError
+from examples.assistant.run import classes_of
+from langgraph_memory import AccessError, LangGraphMemoryError, UsageError
 
 USUAL_PORT = 8642
 """On the same port, a tab that was left open can go on after a restart."""
@@ -41,19 +42,19 @@ def web_app(chat: Chat, secret: str) -> Starlette:
 
         async def endpoint(request: Request) -> Response:
             if not compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {secret}".encode()):
-                return refusal(401, "Open the link that was printed in the terminal.")
+                return refusal(401, AccessError("Open the link that was printed in the terminal."))
             arguments = None
             with suppress(ValueError):
                 arguments = await request.json()
             if not isinstance(arguments, dict):
-                return refusal(400, "The request must be a JSON object.")
+                return refusal(400, UsageError("The request must be a JSON object."))
             try:
                 return JSONResponse(await checked(**arguments))
             except ValidationError as error:
                 problem = error.errors()[0]
-                return refusal(400, f"{problem['loc'][0]}: {problem['msg']}.")
+                return refusal(400, UsageError(f"{problem['loc'][0]}: {problem['msg']}."))
             except LangGraphMemoryError as error:
-                return refusal(400 if isinstance(error, UsageError) else 503, str(error))
+                return refusal(400 if isinstance(error, UsageError) else 503, error)
 
         return Route(f"/api/{method.__name__}", endpoint, methods=["POST"])
 
@@ -69,8 +70,8 @@ async def add_headers(request: Request, call_next: RequestResponseEndpoint) -> R
     return response
 
 
-def refusal(status: int, sentence: str) -> Response:
-    return JSONResponse({"error": sentence}, status)
+def refusal(status: int, error: LangGraphMemoryError) -> Response:
+    return JSONResponse({"error": str(error), "classes": classes_of(error)}, status)
 
 
 def listen(port: int | None) -> socket.socket:

@@ -33,6 +33,13 @@ def _json(value: Any, status: int = 200) -> Response:
     return Response(orjson.dumps(value), status, media_type="application/json")
 
 
+def _refusal(error: LangGraphMemoryError) -> Response:
+    """The page goes by the error's classes to say in the reader's language what kind of error it is."""
+    status = next(status for error_class, status in _STATUSES.items() if isinstance(error, error_class))
+    classes = [each.__name__ for each in type(error).__mro__ if issubclass(each, LangGraphMemoryError)]
+    return _json({"error": str(error), "classes": classes}, status)
+
+
 def _route(function: Callable[..., Any]) -> Route:
     """Make the route that calls `function` with the request's JSON as its arguments."""
     checked = validate_call(function)
@@ -43,16 +50,15 @@ def _route(function: Callable[..., Any]) -> Route:
         except orjson.JSONDecodeError:
             arguments = None
         if not isinstance(arguments, dict):
-            return _json({"error": "The request must be a JSON object."}, 400)
+            return _refusal(UsageError("The request must be a JSON object."))
         try:
             result = await run_in_threadpool(lambda: checked(**arguments))
         except ValidationError as error:
             problem = error.errors()[0]
             argument = ".".join(map(str, problem["loc"]))
-            return _json({"error": f"{argument}: {problem['msg']}."}, 400)
+            return _refusal(UsageError(f"{argument}: {problem['msg']}."))
         except LangGraphMemoryError as error:
-            status = next(status for error_class, status in _STATUSES.items() if isinstance(error, error_class))
-            return _json({"error": str(error)}, status)
+            return _refusal(error)
         return _json(result)
 
     return Route(f"/api/{function.__name__}", endpoint, methods=["POST"])

@@ -1,5 +1,6 @@
 """The example's web chat, through its command and the real Gemini SDK, in Chromium."""
 
+import re
 import sys
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -7,6 +8,8 @@ from zoneinfo import ZoneInfo
 import httpx
 import pytest
 
+from examples.assistant.run import classes_of
+from langgraph_memory import Memory, errors
 from tests.assistant.driving import Held, Model
 from tests.inspector.browsing import MARKUP, compose
 from tests.support.gemini import Failure, answer, blocked_prompt, rate_limit, tool_call
@@ -433,6 +436,29 @@ def test_a_japanese_phone_gets_a_japanese_page_that_fits(open_page, command, mod
     expect(page.locator("nav")).to_be_hidden()
     button(page, "会話").click()
     expect(page.locator("nav a")).to_be_visible()
+
+
+def test_the_librarys_errors_are_explained_in_japanese(open_page, command, model, user):
+    """One that ends a reply, and one that refuses a call. The English sentence follows as the detail."""
+    page = open_page(command.link, locale="ja-JP")
+    model.answers = [answer("", finish=None)]
+    say(page, "こんにちは。")
+    expect(page.locator(".turn").get_by_role("alert")).to_contain_text("応答を利用できませんでした。（詳細: The model")
+    with Memory(command.path, background=False, consolidate=False) as memory:
+        theirs = {"configurable": {"user_id": "other", "thread_id": "theirs"}}
+        memory.graph().update_state(theirs, {"messages": [("user", "Hi")]}, "remember")
+    page.evaluate("location.hash = 'theirs'")
+    expect(page.locator("#notice")).to_contain_text("アクセスできません。（詳細: Thread 'theirs' belongs to another")
+
+
+def test_each_class_of_error_has_its_own_japanese(open_page, command, user):
+    page = open_page(command.link, locale="ja-JP")
+    classes = [each for each in vars(errors).values() if isinstance(each, type)]
+    raised = [each("It", "ui") if each is errors.MissingExtraError else each("Why.") for each in classes]
+    problems = [{"message": "Why.", "classes": classes_of(error)} for error in raised]
+    texts = page.evaluate("async (problems) => problems.map((await import('./words.js')).explain)", problems)
+    assert len(set(texts)) == len(classes)
+    assert all(re.fullmatch("[^A-Za-z]+。（詳細: Why.）", text) for text in texts)
 
 
 # The server

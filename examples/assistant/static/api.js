@@ -11,7 +11,7 @@ export function takeSecret() {
   history.replaceState(null, "", `#${sessionStorage.getItem("thread") ?? ""}`);
 }
 
-/** Returns the method's result, or throws an error whose message is a plain sentence. */
+/** Returns the method's result, or throws an error with a plain sentence, for `explain` in words.js. */
 export async function call(name, body = {}) {
   const response = await fetch(`/api/${name}`, {
     method: "POST",
@@ -24,6 +24,6 @@ export async function call(name, body = {}) {
   const result = await response.json().catch(() => {
     throw new Error("The server failed. Its terminal says why.");
   });
-  if (!response.ok) throw new Error(result.error);
+  if (!response.ok) throw Object.assign(new Error(result.error), { classes: result.classes });
   return result;
 }

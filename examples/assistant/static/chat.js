@@ -3,7 +3,7 @@
 import { call, takeSecret } from "./api.js";
 import { fill, redraw, submitOnEnter } from "./dom.js";
 import { confirmForgetting, conversationList, emptyTurn, notice, showTurn, welcome } from "./views.js";
-import { t, translatePage } from "./words.js";
+import { explain, t, translatePage } from "./words.js";
 
 const $ = (selector) => document.querySelector(selector);
 const composer = $("footer form");
@@ -19,7 +19,7 @@ let awaitsFacts = false;
 let unsent = {};
 
 /** Runs an action. If it fails, the page says why, and offers to run it again. */
-const offeringRetry = (action) => action().catch((error) => showError(t(error.message), () => attempt(action)));
+const offeringRetry = (action) => action().catch((error) => showError(explain(error), () => attempt(action)));
 
 /** The same for what the user asks for, which also clears the notice about the action before. */
 function attempt(action) {
@@ -91,7 +91,8 @@ async function follow(turns, isCurrent) {
     }
   } catch (error) {
     // The server went away in the middle of the reply. The turn stays, and can be retried.
-    if (isCurrent()) showTurns(turns.with(-1, { ...last, running: false, failed: true, problem: error.message }));
+    const failure = { running: false, failed: true, problem: error.message, error_classes: error.classes };
+    if (isCurrent()) showTurns(turns.with(-1, { ...last, ...failure }));
   }
 }
 

@@ -1,7 +1,7 @@
 // Makes the parts of the page from the server's data. `actions` has what their buttons do.
 
 import { fill, h, isComposing, redraw, submitOnEnter } from "./dom.js";
-import { t, translateError } from "./words.js";
+import { explain, t } from "./words.js";
 
 const SUGGESTIONS = ["My cat is called Mochi.", "When are expense reports due?"];
 const SHOWN_AT_FIRST = 3;
@@ -47,7 +47,7 @@ export function showTurn(element, turn, { isLast, isBusy }, actions) {
   const redo = isLast && !isBusy && (() => actions.redo(turn));
   redraw(ending, [turn.problem, Boolean(redo)], () =>
     turn.problem
-      ? notice(translateError(turn.problem), { isError: turn.failed, retry: redo })
+      ? notice(explain({ message: turn.problem, classes: turn.error_classes }), { isError: turn.failed, retry: redo })
       : redo && button("Regenerate", redo),
   );
 }

@@ -78,7 +78,7 @@ const JAPANESE = {
   "The model's reply was empty ({0}). Try again.": "返信が空でした（{0}）。再試行してください。",
   "The reply failed. The server's terminal says why.": "返信に失敗しました。サーバーのターミナルを確認してください。",
   "The message is kept, but facts will be drawn from it later. {0}":
-    "メッセージは保存しましたが、事実の抽出はあとで行います。{0}",
+    "メッセージは保存しましたが、事実の抽出はあとで行います。（詳細: {0}）",
   "A reply is still being written. Wait for it, or stop it.": "返信を作成中です。終わるのを待つか、停止してください。",
   "This conversation has gone on in another tab. Reload the page.":
     "この会話は別のタブで先に進んでいます。ページを再読み込みしてください。",
@@ -92,6 +92,23 @@ const JAPANESE = {
   "The server failed. Its terminal says why.": "サーバーでエラーが発生しました。ターミナルを確認してください。",
 };
 
+/** What each class of the library's errors means. The error's own sentence, in English, follows as the detail. */
+const JAPANESE_BY_CLASS = {
+  MissingUserError: "ユーザーが指定されていません。",
+  AccessError: "この記憶またはスレッドにはアクセスできません。",
+  NotFoundError: "記憶が見つかりません。",
+  ConflictError: "この記憶は別の場所で変更されています。最新の内容を確認してください。",
+  LimitError: "入力が上限を超えています。",
+  EmbedderMismatchError: "このストアは別の埋め込みモデルで作られています。",
+  MissingExtraError: "必要な追加パッケージがインストールされていません。",
+  UsageError: "この内容では実行できません。入力を確認してください。",
+  FormatVersionError: "このストアは新しいバージョンで保存されています。ライブラリを更新してください。",
+  StorageError: "ストアの読み書きに失敗しました。",
+  ModelError: "モデルの呼び出しに失敗したか、応答を利用できませんでした。",
+  OperationError: "処理に失敗しました。",
+};
+const JAPANESE_FOR_ANY_ERROR = "エラーが発生しました。";
+
 const language = navigator.language.startsWith("ja") ? "ja" : "en";
 
 /** Returns the text in the browser's language, with `value` in the place of {0}. */
@@ -100,10 +117,17 @@ export function t(english, value = "{0}") {
   return words.replace("{0}", () => value);
 }
 
-/** Translates a sentence from the server, which may have a provider's code in it, such as "(SAFETY)". */
-export function translateError(sentence) {
-  const [code] = sentence.match(/(?<=\()[A-Z_]+(?=\))/) ?? [];
-  return code ? t(sentence.replace(code, "{0}"), code) : t(sentence);
+/**
+ * Returns what to tell the reader about an error. Its sentence may have a provider's code in it, such as "(SAFETY)".
+ * One that has no translation is explained by its `classes`, of which the most specific comes first.
+ */
+export function explain({ message, classes = [] }) {
+  if (language !== "ja") return message;
+  const [code] = message.match(/(?<=\()[A-Z_]+(?=\))/) ?? [];
+  const sentence = code ? message.replace(code, "{0}") : message;
+  if (Object.hasOwn(JAPANESE, sentence)) return t(sentence, code);
+  const known = classes.find((name) => Object.hasOwn(JAPANESE_BY_CLASS, name));
+  return `${JAPANESE_BY_CLASS[known] ?? JAPANESE_FOR_ANY_ERROR}（詳細: ${message}）`;
 }
 
 /** Translates the words that stand in index.html. */

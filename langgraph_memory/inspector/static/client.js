@@ -14,7 +14,7 @@ addEventListener("hashchange", () => {
   if (takeSecret()) location.reload();
 });
 
-/** Returns the method's result, or throws an error whose message is a plain sentence. */
+/** Returns the method's result, or throws an error with a plain sentence, for `explain` in words.js. */
 export async function call(name, body = {}) {
   const response = await fetch(`/api/${name}`, {
     method: "POST",
@@ -25,5 +25,5 @@ export async function call(name, body = {}) {
   });
   if (response.ok) return response.json();
   const problem = await response.json().catch(() => ({ error: "The server failed. Its terminal says why." }));
-  throw new Error(problem.error);
+  throw Object.assign(new Error(problem.error), { classes: problem.classes });
 }

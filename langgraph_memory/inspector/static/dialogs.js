@@ -1,6 +1,6 @@
 // Modal dialogs. Every action that changes something says in one what it will touch.
 import { fill, h } from "./dom.js";
-import { t } from "./words.js";
+import { explain, t } from "./words.js";
 
 export function modal(title, content) {
   const attributes = { "aria-label": title, closedby: "any", onclose: () => dialog.remove() };
@@ -22,7 +22,7 @@ export function confirmInDialog(title, content, button, act) {
       await act();
       dialog.close();
     } catch (error) {
-      fill(problem, t(error.message));
+      fill(problem, explain(error));
       button.disabled = false;
       button.classList.remove("waiting");
     }

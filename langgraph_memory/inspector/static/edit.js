@@ -6,7 +6,7 @@ import { number, period } from "./format.js";
 import { notify } from "./notices.js";
 import { field, hint, warning } from "./parts.js";
 import { callFor, mayReach, nameOf } from "./share.js";
-import { t } from "./words.js";
+import { explain, t } from "./words.js";
 
 const TRIPLE = ["subject", "relation", "object"];
 const TYPING_PAUSE_MS = 250;
@@ -147,7 +147,7 @@ export function edit({ record, copies }, target) {
         report.push(t("Updated the copy of {0}.", nameOf(scope)));
       } catch (error) {
         isError = true;
-        report.push(t("The copy of {0} was not updated. {1}", nameOf(scope), t(error.message)));
+        report.push(t("The copy of {0} was not updated. {1}", nameOf(scope), explain(error)));
       }
     }
     const details = outcome.outdated.length > 0 && touched(outcome.outdated, target.viewer);

@@ -12,7 +12,7 @@ import { queueView } from "./queue.js";
 import { relationsView } from "./relations.js";
 import { pickScope, scopeLabel } from "./scopes.js";
 import { threadsView } from "./threads.js";
-import { language, t } from "./words.js";
+import { explain, language, t } from "./words.js";
 
 // A view takes the session and its own part of the place, and returns { element, refresh }.
 const SCOPE_VIEWS = {
@@ -133,4 +133,4 @@ const title = h(
   h("span", {}, document.title),
 );
 fill(document.body, h("header", {}, title, scopeButton, tabs), main, notices);
-start().catch((error) => fill(main, h("p.empty", { role: "alert" }, t(error.message))));
+start().catch((error) => fill(main, h("p.empty", { role: "alert" }, explain(error))));

@@ -1,6 +1,6 @@
 // Tells the user what an action did, that the server is being waited for, or that a call failed.
 import { fill, h } from "./dom.js";
-import { t } from "./words.js";
+import { explain, t } from "./words.js";
 
 const NOTICE_MS = 6000;
 
@@ -26,7 +26,7 @@ export async function attempt(action) {
     await action();
   } catch (error) {
     const button = h("button", { onclick: () => attempt(action) }, t("Try again"));
-    notify(t(error.message), { isError: true, button });
+    notify(explain(error), { isError: true, button });
   } finally {
     document.body.classList.toggle("waiting", --waiting > 0);
   }

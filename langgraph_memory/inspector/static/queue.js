@@ -6,16 +6,18 @@ import { number } from "./format.js";
 import { attempt, notify } from "./notices.js";
 import { facts, hint, section, showing, table, tiles, warning } from "./parts.js";
 import { scopeLabel } from "./scopes.js";
-import { t } from "./words.js";
+import { explain, t, withSummary } from "./words.js";
 
 const POLL_MS = 3000;
 const MAX_IN_DIALOG = 50;
 const JOBS_OF_THE_EXTRACTOR = ["extract", "forget"];
 
 const owner = ({ scope }) => (scope ? h("span.row", {}, scopeLabel(scope)) : t("Whole store"));
+const cause = ({ error, rate_limited }) =>
+  withSummary(rate_limited ? "The model's rate limit or quota is used up." : "The job failed.", error);
 
 function jobList(jobs) {
-  const item = (job) => h("li.card", {}, h("div.row", {}, h("strong", {}, t(job.job)), owner(job)), hint(job.error));
+  const item = (job) => h("li.card", {}, h("div.row", {}, h("strong", {}, t(job.job)), owner(job)), hint(cause(job)));
   const shown = jobs.slice(0, MAX_IN_DIALOG);
   return [h("ul.touched", { tabindex: 0 }, shown.map(item)), showing(shown.length, jobs.length)];
 }
@@ -49,7 +51,7 @@ async function retry(refresh) {
 function failures({ failed, failures }, refresh) {
   const next = ({ parked }) =>
     h(parked ? "span.badge.ended" : "span.badge", {}, t(parked ? "waits for Retry" : "waits for a worker"));
-  const rows = failed.map((job) => [t(job.job), owner(job), job.error, job.attempts, next(job)]);
+  const rows = failed.map((job) => [t(job.job), owner(job), cause(job), job.attempts, next(job)]);
   const onclick = () => attempt(() => retry(refresh));
   return section(
     "Failed jobs",
@@ -98,7 +100,7 @@ export function queueView() {
       if (current !== drawn) fill(content, report(status, refresh)); // Drawing again would clear a selection.
       drawn = current;
     } catch (error) {
-      fill(problem, warning(t("This page is not up to date, and keeps trying. {0}", t(error.message))));
+      fill(problem, warning(t("This page is not up to date, and keeps trying. {0}", explain(error))));
     }
     clearTimeout(timer);
     timer = setTimeout(() => element.isConnected && refresh(), POLL_MS);

@@ -282,6 +282,8 @@ const JAPANESE = {
   index: "索引",
   purge: "完全消去",
   derive: "索引の再作成",
+  "The job failed.": "ジョブが失敗しました。",
+  "The model's rate limit or quota is used up.": "モデルの利用上限に達しました。",
   "waits for Retry": "手動の再試行待ち",
   "waits for a worker": "ワーカーの再試行待ち",
   "Retry failed jobs": "失敗したジョブを再試行",
@@ -312,10 +314,39 @@ const JAPANESE = {
   User: "ユーザー",
 };
 
+/** What each class of the library's errors means. The error's own sentence, in English, follows as the detail. */
+const JAPANESE_BY_CLASS = {
+  MissingUserError: "ユーザーが指定されていません。",
+  AccessError: "この記憶またはスレッドにはアクセスできません。",
+  NotFoundError: "記憶が見つかりません。",
+  ConflictError: "この記憶は別の場所で変更されています。最新の内容を確認してください。",
+  LimitError: "入力が上限を超えています。",
+  EmbedderMismatchError: "このストアは別の埋め込みモデルで作られています。",
+  MissingExtraError: "必要な追加パッケージがインストールされていません。",
+  UsageError: "この内容では実行できません。入力を確認してください。",
+  FormatVersionError: "このストアは新しいバージョンで保存されています。ライブラリを更新してください。",
+  StorageError: "ストアの読み書きに失敗しました。",
+  ModelError: "モデルの呼び出しに失敗したか、応答を利用できませんでした。",
+  OperationError: "処理に失敗しました。",
+};
+const JAPANESE_FOR_ANY_ERROR = "エラーが発生しました。";
+
 export const language = navigator.language.startsWith("ja") ? "ja" : "en";
 
 /** Returns the text in the browser's language, with {0}, {1}… filled in. */
 export function t(english, ...values) {
   const words = language === "ja" && Object.hasOwn(JAPANESE, english) ? JAPANESE[english] : english;
   return words.replace(/\{(\d)\}/g, (slot, at) => values[at] ?? slot);
+}
+
+/** Returns an English detail from the server. In Japanese, `summary` goes before it. */
+export function withSummary(summary, detail) {
+  return language === "ja" ? `${t(summary)}（詳細: ${detail}）` : detail;
+}
+
+/** Returns what to tell the reader about an error. One from the server has its `classes`, the most specific first. */
+export function explain({ message, classes = [] }) {
+  if (Object.hasOwn(JAPANESE, message)) return t(message);
+  const known = classes.find((name) => Object.hasOwn(JAPANESE_BY_CLASS, name));
+  return withSummary(JAPANESE_BY_CLASS[known] ?? JAPANESE_FOR_ANY_ERROR, message);
 }
