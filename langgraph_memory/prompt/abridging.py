@@ -1,6 +1,5 @@
 """Shortens a paste or a tool result that is too large for the prompt, and says in it what was cut."""
 
-import threading
 from collections.abc import Sequence
 
 from cachetools import LRUCache, cached
@@ -8,6 +7,7 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_memory.language.terms import count_tokens, keywords, split_passages
 from langgraph_memory.models.messages import TOKENS_PER_MEDIA_PART, is_media, text_of
+from langgraph_memory.prompt.locks import CacheLock
 
 Span = tuple[int, int]
 
@@ -55,7 +55,7 @@ def _key_without_text(text: str, question: str, tokens: int) -> tuple[int, ...]:
     return hash(text), len(text), hash(question), tokens
 
 
-@cached(LRUCache(_CACHED_CHOICES), _key_without_text, threading.Lock())
+@cached(LRUCache(_CACHED_CHOICES), _key_without_text, CacheLock())
 def _spans_to_keep(text: str, question: str, tokens: int) -> list[Span]:
     """The start and the end of `text`, and the passages that best match the question."""
     question_words = keywords(question)

@@ -5,7 +5,6 @@ if it begins with that very prompt. This covers every cause alike: a compaction,
 or another tool. Thinking that was left out once stays out, so the replies that follow keep theirs.
 """
 
-import threading
 from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any
@@ -16,10 +15,11 @@ from langchain_core.messages import BaseMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from langgraph_memory.models.messages import Recipient, annotation_of, as_parts, has_signed_thinking, is_thinking
+from langgraph_memory.prompt.locks import CacheLock
 
 _handed_out: LRUCache[str, bool] = LRUCache(16_384)
 """The digests of prompts that went to a node of the user's own, whose replies get no annotation."""
-_lock = threading.Lock()
+_lock = CacheLock()
 
 
 def digest_of(messages: Sequence[BaseMessage], recipient: Recipient) -> str:
