@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import tzinfo
 
 from langgraph_memory.language.traits import CORE
+from langgraph_memory.prompt.recall import is_ranked
 from langgraph_memory.prompt.references import EXTERNAL
 from langgraph_memory.records import Recall, RecalledMemory
 from langgraph_memory.scopes import Reach
@@ -15,9 +16,6 @@ from langgraph_memory.storage.rows import Row
 from langgraph_memory.support import clock
 from langgraph_memory.writing.editor import may_look_back_at, may_read
 
-_UNRANKED = {"profile": 1.0}, {"correction": 1.0}
-"""The whole explanation of a hit that was chosen without a search, and so has no real score."""
-
 
 def entries_of(reach: Reach, hits: Sequence[Hit], *, opens_thread: bool) -> list[RecallEntry]:
     """What is recorded of a turn's hits."""
@@ -27,7 +25,7 @@ def entries_of(reach: Reach, hits: Sequence[Hit], *, opens_thread: bool) -> list
         if row.space_id == EXTERNAL:  # The ledger does not hold another service's results. The reply names them.
             continue
         space = "" if row.scope.space == reach.scope.space else row.scope.space
-        score = None if why in _UNRANKED else round(float(hit.score), 2)
+        score = round(float(hit.score), 2) if is_ranked(hit) else None
         is_pinned = opens_thread and row.traits & CORE and not space
         reasons = ({"profile": 1.0} if is_pinned else {}) | reasons_of(why)
         entries.append(RecallEntry(space, row.id, row.revision, score, reasons))

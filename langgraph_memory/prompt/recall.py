@@ -30,6 +30,9 @@ _EXTERNAL_SHARE = 0.4
 _TYPED_PROFILE_SHARE = 0.5
 """The share of the budget that the typed profile may take when it opens a thread."""
 _MAX_SHARE_OF_CONTEXT = 0.25
+_AS_PROFILE = {"profile": 1.0}
+_AS_CORRECTION = {"correction": 1.0}
+"""Each is the whole explanation of a hit that was chosen without a search."""
 _EARLIER_MESSAGES = 4
 _EARLIER_MESSAGE_LENGTH = 160
 _CORRECTION_LENGTH = 400
@@ -44,6 +47,11 @@ class Recalled(NamedTuple):
     hits: list[Hit]
     opens_thread: bool
     """Whether the window had no profile yet, so that these hits include it."""
+
+
+def is_ranked(hit: Hit) -> bool:
+    """Whether a hit from the store has a real score. The typed profile's fields and corrections have none."""
+    return hit.why not in (_AS_PROFILE, _AS_CORRECTION)
 
 
 class Recaller:
@@ -167,7 +175,7 @@ class Recaller:
         """The app has said that these fields matter, so they are shown whatever the question, newest first."""
         notes = self._field_notes(scope) if self._field_notes else []
         unseen = [note for note in reversed(notes) if (note.space_id, note.id) not in shown]
-        offers = ([Hit(note, 1.0, {"profile": 1.0}, 0, len(note.text))] for note in unseen)
+        offers = ([Hit(note, 1.0, _AS_PROFILE, 0, len(note.text))] for note in unseen)
         return self._within_budget(offers, int(budget * _TYPED_PROFILE_SHARE), zone)
 
     def _render(self, hits: Sequence[Hit], zone: tzinfo) -> str:
@@ -208,7 +216,7 @@ def _corrections(view: ThreadView, shown: Sequence[Shown]) -> Iterator[list[Hit]
             pair = [row for row in rows if row.live(now) or (row.state == "superseded" and row.revision == old_number)]
             only_metadata_changed = len({row.text for row in pair}) < len(pair)
             if not only_metadata_changed:
-                yield [Hit(row, 1.0, {"correction": 1.0}, 0, min(len(row.text), _CORRECTION_LENGTH)) for row in pair]
+                yield [Hit(row, 1.0, _AS_CORRECTION, 0, min(len(row.text), _CORRECTION_LENGTH)) for row in pair]
 
 
 def _changed_ids(view: ThreadView, space: Space, last_shown: dict[str, Shown]) -> set[str]:
