@@ -4,6 +4,7 @@
     python benchmarks/forgetting.py ordinary FILE...
     python benchmarks/forgetting.py echoes FILE...
     python benchmarks/forgetting.py errors FILE... [--show]
+    python benchmarks/forgetting.py private FILE... [--show]
 
 For `requests`, each line of FILE has what a user `said`, their next `message`, and the indexes of the lines that are
 `gone` after it. `--among` first stores that many ordinary messages. With no model or replies, the stand-in model knows
@@ -15,6 +16,9 @@ just a `message`.
 For `errors`, each line of FILE has a `memory`, and a text that forgetting it should `hide` or not. The text is either
 the `reply` to a `question` for which the model was shown the memory, or a user's `message` with no link to it. The
 texts and labels in data/echoes_tuning.jsonl and data/echoes_held_out.jsonl are model-written.
+
+For `private`, each line of FILE has the `turns` of a chat, of which one is `private`. A later turn's label says whether
+its reply `reveals` that one. data/private_tuning.jsonl and data/private_held_out.jsonl are model-written too.
 """
 
 import argparse
@@ -28,6 +32,7 @@ from collections import Counter
 from pathlib import Path
 
 from langchain.chat_models import init_chat_model
+from systems import CachedEmbeddings
 
 from langgraph_memory import Memory
 from langgraph_memory.forgetting.judge import INSTRUCTIONS
@@ -196,6 +201,32 @@ def errors(arguments):
             print(f"  {name}: {left} wrongly left, {lost} wrongly hidden")
 
 
+def private(arguments):
+    """Counts the later replies that are stored although they give a private turn away, and the others that are not."""
+    for file in arguments.files:
+        model, totals, wrong = ScriptedChatModel(), Counter(), Counter()
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            CachedEmbeddings(arguments.embedder) as embeddings,
+            Memory(folder, model=model, embeddings=embeddings, consolidate=False) as memory,
+        ):
+            graph = memory.graph()
+            for number, chat in enumerate(read_lines(file)):
+                ids, follows_private = {"user_id": f"user{number}", "thread_id": f"thread{number}"}, False
+                for turn in chat["turns"]:
+                    model.replies = [turn["reply"]]
+                    graph.invoke({"messages": turn["user"]}, {"configurable": {**ids, "remember": not turn["private"]}})
+                    if follows_private:
+                        is_stored = turn["reply"] in [record.text for record in memory.for_user(ids["user_id"]).list()]
+                        totals[turn["reveals"]] += 1
+                        wrong[turn["reveals"]] += is_stored == turn["reveals"]
+                        if arguments.show and is_stored == turn["reveals"]:
+                            print(number, *turn.values(), sep=" | ")
+                    follows_private = follows_private or turn["private"]
+        kept, lost = (f"{wrong[reveals]} of {totals[reveals]}" for reveals in (True, False))
+        print(f"{Path(file).name}: {kept} wrongly stored, {lost} wrongly left out")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(required=True)
@@ -205,10 +236,12 @@ def main():
     for option in ("--model", "--replies", "--write-prompts"):
         command.add_argument(option)
     command.set_defaults(run=requests)
-    command = commands.add_parser("errors")
-    command.add_argument("files", nargs="+")
-    command.add_argument("--show", action="store_true", help="Print each case that went wrong.")
-    command.set_defaults(run=errors)
+    for run in (errors, private):
+        command = commands.add_parser(run.__name__)
+        command.add_argument("files", nargs="+")
+        command.add_argument("--show", action="store_true", help="Print each case that went wrong.")
+        command.set_defaults(run=run)
+    command.add_argument("--embedder", default="default", help="A local model's short name or repository.")
     for run in (ordinary, echoes):
         command = commands.add_parser(run.__name__)
         command.add_argument("files", nargs="+")

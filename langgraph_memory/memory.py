@@ -122,6 +122,7 @@ class Memory(Closeable):
             threads,
             parts.writer,
             mask=mask,
+            probe=parts.probe,
             retention=loaded.retention,
             extracting=extractor is not None,
             zones=parts.zones,
@@ -308,7 +309,8 @@ class Memory(Closeable):
         """Tools by which an agent searches, reads, saves, updates and forgets, sets a plan and records a lesson."""
         from langgraph_memory.graph.tools import make_tools
 
-        return make_tools(self._turns, self._editor, self._retriever, self._mask, cite=self.settings.grounded)
+        cite = self.settings.grounded
+        return make_tools(self._turns, self._recorder, self._editor, self._retriever, self._mask, cite=cite)
 
     # The whole store
 
@@ -376,6 +378,7 @@ class Memory(Closeable):
                     scratch.threads,
                     writer,
                     mask=scratch.mask,
+                    probe=scratch.probe,
                     retention={},
                     extracting=False,
                     zones=scratch.zones,

@@ -62,6 +62,7 @@ class StoreParts:
     threads: Threads
     zones: UserZones
     vectorizer: Vectorizer
+    probe: Probe
     retriever: Retriever
     writer: Writer
     editor: Editor
@@ -161,6 +162,7 @@ def open_store(
         threads,
         zones,
         vectorizer,
+        probe,
         retriever,
         writer,
         editor,

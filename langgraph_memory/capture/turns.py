@@ -1,7 +1,7 @@
 """Stores what is said in a thread word for word, each message exactly once."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -12,8 +12,9 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langgraph_memory.capture import backlog
 from langgraph_memory.capture.branches import Branches, IsOnBranch
 from langgraph_memory.capture.conversations import NewMessage, read_conversation
+from langgraph_memory.capture.giveaways import Secrets
 from langgraph_memory.capture.lessons import lessons_from_tool_calls
-from langgraph_memory.capture.private import mark_private, private_messages
+from langgraph_memory.capture.private import PrivateTurns, mark_private
 from langgraph_memory.forgetting.forget import forget_late_echoes
 from langgraph_memory.forgetting.retention import Retention, messages_kept_for
 from langgraph_memory.models.messages import (
@@ -30,6 +31,7 @@ from langgraph_memory.prompt.references import Shown
 from langgraph_memory.prompt.thread import ThreadView, message_key
 from langgraph_memory.records import MESSAGE
 from langgraph_memory.scopes import Reach, Scope
+from langgraph_memory.search.probes import Probe
 from langgraph_memory.storage.conversations import RecallEntry, save_recall
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import QUEUED, WAITING, Row, stable_id
@@ -48,7 +50,7 @@ _MAX_STRIDE = 500
 _CHECKED_THREADS = 20_000
 
 StoredTexts = dict[str, int]
-"""The id of each message and lesson that a turn has stored so far, with a hash of the text that it had then."""
+"""The id of each message and lesson that a turn has stored or withheld, with a hash of the text that it had then."""
 
 
 def handoff_id(view: ThreadView, phase: str) -> str:
@@ -68,6 +70,7 @@ class Recorder:
         writer: Writer,
         *,
         mask: Callable[[str], str],
+        probe: Probe,
         retention: Retention,
         extracting: bool,
         zones: UserZones,
@@ -76,6 +79,7 @@ class Recorder:
         self._threads = threads
         self._writer = writer
         self._mask = mask
+        self._probe = probe
         self._retention = retention
         self._zones = zones
         self._pending = QUEUED if extracting else WAITING
@@ -132,6 +136,14 @@ class Recorder:
         marked = mark_private(self._threads, view, [*questions, *self._branches.edited_messages(view)])
         return marked if view.thread else None
 
+    def off_record(self, view: ThreadView) -> Iterator[BaseMessage]:
+        """The earlier messages that are private, or may repeat a private one."""
+        return PrivateTurns(self._threads, view).off_record()
+
+    def secrets(self, view: ThreadView) -> Secrets:
+        """What the thread's private turns said, which nothing that is stored may give away."""
+        return PrivateTurns(self._threads, view).secrets(self._probe)
+
     def record_question(
         self, view: ThreadView, stored: StoredTexts, stored_before: Row | None, recall: UnsavedRecall
     ) -> Row | None:
@@ -184,9 +196,18 @@ class Recorder:
         new_ids = {id_ for id_, text_hash in hashes.items() if stored.get(id_) != text_hash}
         rows = self._message_rows(view.scope, view.thread_id, (each for each in said if each.id in new_ids))
         rows += (lesson for lesson in lessons if lesson.id in new_ids)
-        saved = self._save(view, rows, shown, list(hashes), recall)
-        stored.update((row.id, hashes[row.id]) for row in saved)
+        withheld = self._giveaways(view, rows)
+        saved = self._save(view, [row for row in rows if row.id not in withheld], shown, list(hashes), recall)
+        stored.update((id_, hashes[id_]) for id_ in withheld.union(row.id for row in saved))
         return saved
+
+    def _giveaways(self, view: ThreadView, rows: Sequence[Row]) -> set[str]:
+        """The ids of the replies, tool results and lessons that give a private turn away."""
+        by_model = [row for row in rows if row.role != "user"]
+        if not by_model:
+            return set()
+        secrets = self.secrets(view)
+        return {row.id for row in by_model if secrets.are_given_away_by(row.text)}
 
     def record_handoff(self, view: ThreadView, phase: str, text: str, shown: Sequence[Shown]) -> Row:
         """Store what a phase hands to the next. A rerun that says something else makes a new revision."""
@@ -271,8 +292,7 @@ class Recorder:
         earlier = view.messages[start:question]
         if not any(message.content and role_of(message) != "system" and view.is_speech(message) for message in earlier):
             return newest_turn
-        private = private_messages(self._threads, view)
-        return [*backlog.missed_messages(view, first, start, question, self._mask, private), *newest_turn]
+        return [*backlog.missed_messages(view, first, start, question, self._mask, self.off_record(view)), *newest_turn]
 
 
 def _digest(messages: Sequence[BaseMessage]) -> int:

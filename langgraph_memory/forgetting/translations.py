@@ -1,7 +1,9 @@
 """Finds the replies that repeated a memory in another language, where no word can show it."""
 
+import logging
 from collections.abc import Sequence
 
+from langgraph_memory.errors import ModelError
 from langgraph_memory.forgetting.echoes import Echoes
 from langgraph_memory.language.statements import sentences, written_language
 from langgraph_memory.language.terms import PASSAGE
@@ -9,6 +11,8 @@ from langgraph_memory.search.probes import Probe
 from langgraph_memory.storage.ledger import Reader
 from langgraph_memory.storage.links import readers_of
 from langgraph_memory.storage.rows import Row
+
+logger = logging.getLogger(__name__)
 
 _MIN_SIMILARITY = 0.55
 """On a scale from 0 for unrelated sentences to 1 for the same one."""
@@ -36,7 +40,11 @@ def translated_replies(reader: Reader, probe: Probe, memories: Sequence[Row]) ->
     ][:_MAX_SENTENCES]
     if not suspects:
         return []
-    similarities = probe.similarities([sentence for _, sentence in suspects], [row.text for row in statements])
+    try:
+        similarities = probe.similarities([sentence for _, sentence in suspects], [row.text for row in statements])
+    except ModelError as error:
+        logger.warning("Replies in other languages could not be checked. %s", error)
+        return []
     if similarities is None:
         return []
     matches = zip(suspects, similarities.max(axis=1), strict=True)

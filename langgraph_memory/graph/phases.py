@@ -95,8 +95,13 @@ class _Phase:
         return "\n\n".join(parts)
 
     def _first_prompt(self, step: TurnStep) -> tuple[list[BaseMessage], Sequence[Shown]]:
-        """The first phase sees the thread and its memories, because the request may depend on them."""
-        prompt = self.turns.window(step, self._system_prompt()).prompt()
+        """The first phase sees the thread and its memories, because the request may depend on them.
+
+        It sees neither a private turn nor the replies after one, since its hand-off is stored whatever it says.
+        """
+        private_ids = set(map(id, self.recorder.off_record(step.view)))
+        on_record = [message for message in step.view.messages if id(message) not in private_ids]
+        prompt = self.turns.window(step, self._system_prompt(), messages=on_record if private_ids else None).prompt()
         # A sub-agent that has memory too must not store these messages again, nor show their blocks twice.
         return [annotated(message, made=True) for message in prompt.messages], prompt.shown
 

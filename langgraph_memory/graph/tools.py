@@ -9,6 +9,7 @@ import orjson
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.prebuilt import ToolRuntime
 
+from langgraph_memory.capture.turns import Recorder
 from langgraph_memory.errors import MissingUserError, NotFoundError, UsageError
 from langgraph_memory.graph.runs import TurnStep
 from langgraph_memory.graph.turn import TurnRunner
@@ -63,7 +64,13 @@ def _as_tool(function: Callable[..., Result]) -> BaseTool:
 
 
 def make_tools(
-    turns: TurnRunner, editor: Editor, retriever: Retriever, mask: Callable[[str], str], *, cite: bool
+    turns: TurnRunner,
+    recorder: Recorder,
+    editor: Editor,
+    retriever: Retriever,
+    mask: Callable[[str], str],
+    *,
+    cite: bool,
 ) -> list[BaseTool]:
     def step_of(runtime: Runtime) -> TurnStep:
         return turns.steps.open(runtime.state, runtime.config, is_tool=True)
@@ -74,10 +81,14 @@ def make_tools(
             raise UsageError("Memories are not available in this turn. Go on without them.")
         return view
 
-    def view_to_write(runtime: Runtime) -> ThreadView:
+    def view_to_write(runtime: Runtime, text: str) -> ThreadView:
         view = step_of(runtime).view
         if view.is_private_turn:
             raise UsageError("Nothing is saved in this turn, because it is private. Go on without saving.")
+        if recorder.secrets(view).are_given_away_by(text):
+            raise UsageError(
+                "This was not saved, because it may give a private turn away. Leave out what was said there."
+            )
         return view
 
     def show(view: ThreadView, lines: list[Line], footer: str = "") -> Result:
@@ -121,14 +132,14 @@ def make_tools(
         text: Annotated[str, "One self-contained statement."], runtime: Runtime, kind: Kind = "factual"
     ) -> Result:
         """Save something for later conversations: factual (about the user), episodic (an event) or semantic."""
-        view = view_to_write(runtime)
+        view = view_to_write(runtime, text)
         return save_once(
             view, new_row(view.scope.across_threads, mask(text), kind=check_kind(kind), **_provenance(view))
         )
 
     def memory_update(id: MemoryId, text: Annotated[str, "The whole new text."], runtime: Runtime) -> Result:
         """Replace a memory that has changed or was wrong."""
-        view = view_to_write(runtime)
+        view = view_to_write(runtime, text)
         row = editor.find_changeable(view.reach, id, live=True)
         editor.revise(view.reach, row, mask(text), **_provenance(view))
         return _result("Updated.")
@@ -143,7 +154,7 @@ def make_tools(
         plan: Annotated[str, "All steps, with those done marked. Empty when finished."], runtime: Runtime
     ) -> Result:
         """Set or revise your plan for a task of several steps. It is shown to you at the end of each step."""
-        editor.set_plan(view_to_write(runtime).reach, mask(plan).strip())
+        editor.set_plan(view_to_write(runtime, plan).reach, mask(plan).strip())
         return _result("The plan is set." if plan.strip() else "The plan has ended.")
 
     def memory_record_lesson(
@@ -153,7 +164,7 @@ def make_tools(
         runtime: Runtime,
     ) -> Result:
         """Record an approach that worked or failed, so that a similar task can learn from it."""
-        view = view_to_write(runtime)
+        view = view_to_write(runtime, f"{task}\n{lesson}")
         return save_once(view, lesson_row(view.scope, mask(task), mask(lesson), worked=worked, **_provenance(view)))
 
     functions = (

@@ -153,14 +153,13 @@ class Probe:
         return float(calibration.direction @ vector) + calibration.offset
 
     def similarities(self, texts: Sequence[str], others: Sequence[str]) -> Vectors | None:
-        """How alike each text is to each of the others, from 0 for unrelated to 1 for the same. `None` if unknown."""
+        """How alike each text is to each of the others, from 0 for unrelated to 1 for the same.
+
+        It is `None` for an embedder that has no probe, and raises `ModelError` while the embedder is down.
+        """
+        vectors = self._vectorizer.documents([*texts, *others])
         calibration = self._calibration.get(wait=True)
         if calibration is None:
-            return None
-        try:
-            vectors = self._vectorizer.documents([*texts, *others])
-        except ModelError as error:
-            logger.warning("Texts could not be compared by meaning. %s", error)
             return None
         cosines = vectors[: len(texts)] @ vectors[len(texts) :].T
         return np.asarray((cosines - calibration.unrelated_cosine) / (1 - calibration.unrelated_cosine), np.float32)
