@@ -127,7 +127,7 @@ class Memory(Closeable):
             extracting=extractor is not None,
             zones=parts.zones,
         )
-        self._entrance = ThreadEntrance(threads, checkpoints.location, seen_savers)
+        self._entrance = ThreadEntrance(threads, checkpoints.location, seen_savers, parts.eraser)
         blocks = BlockRenderer(ledger, cite=loaded.grounded)
         turns = TurnRunner(
             loaded,
@@ -181,7 +181,7 @@ class Memory(Closeable):
         self._editor = parts.editor
 
         self.store = ChromaStore(parts)
-        guard = ThreadGuard(threads, checkpoints, parts.eraser.delete_transcripts, lifetime)
+        guard = ThreadGuard(threads, checkpoints, parts.eraser, lifetime)
         self.checkpointer = Checkpointer(checkpoints, guard)
         self.recall = recall_node(turns)
         """The node that finds the memories for the user's newest message."""

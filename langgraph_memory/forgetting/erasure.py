@@ -1,12 +1,13 @@
 """Erasure: a scope's rows leave the ledger at once, and jobs then clear their bytes from the files."""
 
+import logging
 from collections.abc import Sequence
 from typing import Protocol
 
 from langgraph_memory.forgetting.echoes import Echoes
 from langgraph_memory.forgetting.forget import ERASED, ForgettingPlan, hide, replies_to_readers
 from langgraph_memory.forgetting.retention import Retention, empty_rows, expire_memories, expire_threads
-from langgraph_memory.forgetting.savers import SeenSavers, delete_elsewhere
+from langgraph_memory.forgetting.savers import Saver, SeenSavers, delete_elsewhere, delete_thread
 from langgraph_memory.records import Erasure
 from langgraph_memory.scopes import Scope
 from langgraph_memory.search.retriever import Retriever
@@ -16,7 +17,17 @@ from langgraph_memory.storage.jobs import WHOLE_STORE, Job
 from langgraph_memory.storage.ledger import Ledger, Transaction
 from langgraph_memory.storage.links import readers_of
 from langgraph_memory.storage.rows import Space
-from langgraph_memory.storage.threads import UNKNOWN_SAVER, Thread, Threads, ThreadState, threads_of, took_part
+from langgraph_memory.storage.threads import (
+    UNKNOWN_SAVER,
+    Thread,
+    Threads,
+    ThreadState,
+    saver_name,
+    threads_of,
+    took_part,
+)
+
+logger = logging.getLogger(__name__)
 
 
 class Transcripts(Protocol):
@@ -101,6 +112,28 @@ class Eraser:
         if thread := self._threads.find(thread_id):
             self._threads.amend(thread, with_those_left)
         return left
+
+    def delete_written_back(self, thread_id: str, saver: Saver | None = None) -> None:
+        """Delete what a run has saved to a thread since its erasure, in an app's `saver` or else in our checkpoints.
+
+        A thread that has begun again is left alone, because a saver cannot delete only a part of one.
+        """
+        thread = self._threads.find(thread_id)
+        if thread is None or thread.state.first_message_id is not None:
+            return
+        if saver is not None:
+            try:
+                delete_thread(saver, thread_id)
+            except (
+                Exception
+            ) as error:  # A saver may fail in any way. The next erasure tries again, or names the thread.
+                name = saver_name(saver)
+                logger.warning("%s could not delete thread %r: %s", name, thread_id, type(error).__name__)
+                self._threads.amend(thread, lambda state: state.joined_by("", name))
+        elif self._transcripts is not None:
+            self._transcripts.delete_thread(thread_id)
+            with self._ledger.write() as transaction:
+                transaction.enqueue("purge", WHOLE_STORE)
 
     def delete_transcripts(self) -> None:
         """Delete the checkpoints of erased threads. The ids stay their users', as another saver may still hold them."""

@@ -39,12 +39,16 @@ def delete_elsewhere(seen: SeenSavers, thread_id: str) -> set[str]:
     return cleared - failed
 
 
+def delete_thread(saver: Saver, thread_id: str) -> None:
+    call_saver(saver, partial(saver.delete_thread, thread_id), partial(saver.adelete_thread, thread_id))
+
+
 def _delete_from_saver(saver: Saver, thread_id: str) -> bool:
     """Returns whether the saver had the thread. If not, the thread may be in another saver of the same class."""
     config: RunnableConfig = {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
     found = call_saver(saver, partial(saver.get_tuple, config), partial(saver.aget_tuple, config))
     if found:
-        call_saver(saver, partial(saver.delete_thread, thread_id), partial(saver.adelete_thread, thread_id))
+        delete_thread(saver, thread_id)
     return found is not None
 
 

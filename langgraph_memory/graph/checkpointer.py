@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -33,6 +33,9 @@ class Guard(Protocol):
 
     def check(self, config: RunnableConfig, writing: bool) -> object | None:
         """Runs before each read or write that comes with a config. Returns the run, if it is one that names no user."""
+
+    def confirm(self, config: RunnableConfig) -> None:
+        """Runs after each write, since the thread may have been erased after `check`."""
 
     def notes(self, config: RunnableConfig) -> dict[str, Any]:
         """What to add to the metadata of a checkpoint that is being saved."""
@@ -76,13 +79,18 @@ class Checkpointer(BaseCheckpointSaver[str]):
             self._guard.check(config, False)
         return self._database.saver(self.serde)
 
-    def _guarded_write(self, config: RunnableConfig, values: Sequence[Any] = ()) -> AbstractContextManager[None]:
-        """Ask the guard, and surround a write. `values` are what a task wrote, and are empty for a checkpoint."""
+    @contextmanager
+    def _guarded_write(self, config: RunnableConfig, values: Sequence[Any] = ()) -> Iterator[None]:
+        """Ask the guard before and after a write. `values` are what a task wrote, and are empty for a checkpoint."""
         anonymous_run = self._guard.check(config, True) if self._guard else None
         configurable = config["configurable"]
-        if anonymous_run is None or configurable.get("checkpoint_ns"):  # A subgraph's error may yet be caught.
-            return nullcontext()
-        return self._anonymous_runs.write(anonymous_run, str(configurable["thread_id"]), values, self.serde)
+        watch: AbstractContextManager[None] = nullcontext()
+        if anonymous_run is not None and not configurable.get("checkpoint_ns"):  # A subgraph's error may yet be caught.
+            watch = self._anonymous_runs.write(anonymous_run, str(configurable["thread_id"]), values, self.serde)
+        with watch:
+            yield
+        if self._guard is not None:
+            self._guard.confirm(config)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._load(config, starting_run())

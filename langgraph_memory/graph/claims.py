@@ -15,7 +15,7 @@ from langgraph_memory.graph.history import History
 from langgraph_memory.models.messages import asked_at
 from langgraph_memory.prompt.thread import last_user_index
 from langgraph_memory.scopes import Scope
-from langgraph_memory.storage.threads import SERVER, Thread, Threads, ThreadState, another_users, erased_during_turn
+from langgraph_memory.storage.threads import Thread, Threads, ThreadState, another_users, erased_during_turn
 
 
 class ThreadClaims:
@@ -36,15 +36,7 @@ class ThreadClaims:
             self.refuse(thread_id, messages, config)
             raise
         thread = self._accept_sent_again(thread, messages, config)
-        if thread.state.erased_at is None:
-            return thread
-        try:
-            return self._begin_after_erasure(thread, messages)
-        except AccessError:
-            # The run has written its old transcript back. Our own checkpointer would have refused that.
-            if saver not in (None, SERVER) and thread.state.first_message_id is None:
-                history.delete_from_node(config, thread_id)
-            raise
+        return thread if thread.state.erased_at is None else self._begin_after_erasure(thread, messages)
 
     def enter_unowned(self, scope: Scope, earlier: History, *, writing: bool) -> None:
         """Admit a call of our own checkpointer to a thread that has no owner. A write makes it the caller's."""
@@ -86,17 +78,29 @@ class ThreadClaims:
 
     def _begin_after_erasure(self, thread: Thread, messages: Sequence[BaseMessage]) -> Thread:
         """Another checkpointer may still hold the erased transcript, so the thread starts again at this question."""
-        state = thread.state
-        own = [message for message in messages if message.id not in state.refused_ids]
-        question_index = last_user_index(own)
-        if question_index is None:
-            return thread
-        asked = asked_at(own[question_index])
-        if asked and asked < (state.erased_at or 0):
+        if is_erased_turn(thread, messages):
             raise erased_during_turn(thread.id)
-        if state.first_message_id is None:
-            return self._threads.save_state(thread, state._replace(first_message_id=own[question_index].id))
-        return thread
+        state, question = thread.state, _question(thread, messages)
+        if question is None or state.first_message_id is not None:
+            return thread
+        return self._threads.save_state(thread, state._replace(first_message_id=question.id))
+
+
+def is_erased_turn(thread: Thread, messages: Sequence[BaseMessage]) -> bool:
+    """Whether the messages end in a turn that began before the thread was last erased."""
+    erased_at = thread.state.erased_at
+    if erased_at is None:
+        return False
+    question = _question(thread, messages)
+    asked = asked_at(question) if question else None
+    return bool(asked and asked < erased_at)
+
+
+def _question(thread: Thread, messages: Sequence[BaseMessage]) -> BaseMessage | None:
+    refused_ids = thread.state.refused_ids
+    own = [message for message in messages if message.id not in refused_ids]
+    index = last_user_index(own)
+    return None if index is None else own[index]
 
 
 def _check_author(scope: Scope, earlier: History) -> None:

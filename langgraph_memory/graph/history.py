@@ -178,18 +178,6 @@ def _took_input(entry: _Entry, parent: _Entry | None) -> bool:
     return entry.step > parent.step + 1 and entry.resume_mark == parent.resume_mark
 
 
-def delete_from_node(config: RunnableConfig, thread_id: str) -> None:
-    """Delete all that a thread has in the checkpointer of a node's run, which is about to fail."""
-    configurable = config["configurable"]
-    saver = configurable[CONFIG_KEY_CHECKPOINTER]
-    try:
-        if not private_apis.saves_only_at_exit(configurable):
-            wait_until_saved(config, thread_id)
-        call_saver(saver, lambda: saver.delete_thread(thread_id), lambda: saver.adelete_thread(thread_id))
-    except Exception as error:  # The thread's state names this saver, so the next erasure tries again.
-        logger.warning("The checkpoints of thread %r could not be deleted: %s", thread_id, type(error).__name__)
-
-
 def wait_until_saved(config: RunnableConfig, thread_id: str) -> None:
     """Wait for the checkpoint from which a node's step began. LangGraph saves it while the node runs."""
     configurable = config["configurable"]

@@ -20,10 +20,12 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.runtime import Runtime, get_runtime
 
 from langgraph_memory.errors import MissingUserError, UsageError
+from langgraph_memory.forgetting.erasure import Eraser
 from langgraph_memory.forgetting.savers import SeenSavers
 from langgraph_memory.graph import history
 from langgraph_memory.graph.checkpointer import Checkpointer
-from langgraph_memory.graph.claims import ThreadClaims
+from langgraph_memory.graph.claims import ThreadClaims, is_erased_turn
+from langgraph_memory.graph.late_writes import LateWrites
 from langgraph_memory.scopes import Reach, Scope, check_id, check_team_ids
 from langgraph_memory.storage.checkpoints import CheckpointDatabase
 from langgraph_memory.storage.threads import SERVER, Thread, Threads, erased_during_turn, saver_name
@@ -31,7 +33,7 @@ from langgraph_memory.support import private_apis
 from langgraph_memory.support.private_apis import GraphRun
 from langgraph_memory.support.zones import check_timezone
 
-_WATCHED_THREADS = 100_000
+_WATCHED_RUNS = 20_000
 
 
 def context_for(config: RunnableConfig) -> Context:
@@ -216,9 +218,10 @@ class ThreadEntrance:
     `own_location` is that of the store's own checkpoints. All but the owner's ordinary turn goes to `ThreadClaims`.
     """
 
-    def __init__(self, threads: Threads, own_location: object, seen_savers: SeenSavers) -> None:
+    def __init__(self, threads: Threads, own_location: object, seen_savers: SeenSavers, eraser: Eraser) -> None:
         self._threads = threads
         self._claims = ThreadClaims(threads)
+        self._late_writes = LateWrites(threads, eraser.delete_written_back)
         self._own_location = own_location
         self._seen_savers = seen_savers
         self._continues_owners_input: WeakKeyDictionary[GraphRun, bool] = WeakKeyDictionary()
@@ -270,17 +273,19 @@ class ThreadEntrance:
             return None
         saver = self._note_saver(config, runtime)
         thread = self._threads.find(scope.thread_id)
+        run = private_apis.run_of_node(config["configurable"])
+        if run and saver not in (None, SERVER):
+            erased_at = None if thread is None or is_erased_turn(thread, messages) else thread.state.erased_at
+            apps_saver = config["configurable"][CONFIG_KEY_CHECKPOINTER]
+            self._late_writes.watch(outermost(run), apps_saver, scope.thread_id, erased_at)
         if thread is None or thread.space != scope.space or thread.state.erased_at or thread.state.refused_ids:
             thread = self._claims.enter(scope, saver, messages, config)
         else:
             thread = self._threads.record_use(thread, scope, saver)
-        return self._record_run(thread, config)
+        return self._record_run(thread, run) if run else thread
 
-    def _record_run(self, thread: Thread, config: RunnableConfig) -> Thread:
+    def _record_run(self, thread: Thread, run: GraphRun) -> Thread:
         """Keep the ids for a resumed run. They are the outermost graph's, because a subgraph may name its own agent."""
-        run = private_apis.run_of_node(config["configurable"])
-        if run is None:
-            return thread
         outer_config = outermost(run).config
         named = identify(outer_config, runtime_of(outer_config))
         if named is None or named.scope.space != thread.space:
@@ -304,32 +309,33 @@ class ThreadEntrance:
 class ThreadGuard:
     """Lets our checkpointer read or write a thread only for the user who began it, and never write back an erased one.
 
-    `delete_transcripts` deletes the checkpoints of erased threads. `lifetime` is held so that the store stays open for
-    as long as the checkpointer is in use.
+    `lifetime` is held so that the store stays open for as long as the checkpointer is in use.
     """
 
-    def __init__(
-        self, threads: Threads, database: CheckpointDatabase, delete_transcripts: Callable[[], None], lifetime: object
-    ) -> None:
+    def __init__(self, threads: Threads, database: CheckpointDatabase, eraser: Eraser, lifetime: object) -> None:
         self._threads = threads
         self._database = database
         self._claims = ThreadClaims(threads)
-        self._delete_transcripts = delete_transcripts
+        self._eraser = eraser
         self._lifetime = lifetime
-        self._erased_at_when_loaded: LRUCache[str, int | None] = LRUCache(_WATCHED_THREADS)
-        """For each thread, its `erased_at` at the moment when a run last loaded it."""
-        self._is_resumed: LRUCache[tuple[str, object], bool] = LRUCache(_WATCHED_THREADS)
-        """For each run that names no user, by its thread and its `Runtime.control`, whether it has no new input."""
+        self._erased_at_when_loaded: LRUCache[tuple[str, object], int | None] = LRUCache(_WATCHED_RUNS)
+        """For each run, by its thread and its `Runtime.control`, the thread's `erased_at` when the run loaded it."""
+        self._is_resumed: LRUCache[tuple[str, object], bool] = LRUCache(_WATCHED_RUNS)
+        """For each run that names no user, by the same key, whether it has no new input."""
         self._lock = threading.Lock()
 
     def begin(self, config: RunnableConfig, run: GraphRun) -> None:
-        """Note whether a run that names no user is a resumed one. Its later calls do not show that."""
+        """Start watching a run. If it names no user, note whether it is resumed: its later calls do not show that."""
         thread_id = _thread_id(config)
         runtime = runtime_of(config)
-        if thread_id and runtime and identify(config, runtime) is None:
-            is_resumed = _is_resumed(outermost(run))
-            with self._lock:
-                self._is_resumed[thread_id, runtime.control] = is_resumed
+        if thread_id is None or runtime is None:
+            return
+        is_anonymous = identify(config, runtime) is None
+        with self._lock:
+            if not config["configurable"].get("checkpoint_ns"):  # An app may give several runs the same control.
+                self._erased_at_when_loaded.pop((thread_id, runtime.control), None)
+            if is_anonymous:
+                self._is_resumed[thread_id, runtime.control] = _is_resumed(outermost(run))
 
     def check(self, config: RunnableConfig, writing: bool) -> Runtime[Any] | None:
         """Raise unless the call may go on, and return the runtime of a run that has no user.
@@ -355,16 +361,30 @@ class ThreadGuard:
                 reach = _owners_reach(thread, config, runtime)
                 thread = self._own_thread(reach.scope, runtime, writing=writing)
 
-        if runtime:
+        if runtime and writing and self._was_erased_since_loading(thread, runtime):
+            raise erased_during_turn(thread_id)  # The run still holds the old transcript.
+        if runtime and not writing and not is_subgraph:
             erased_at = thread.state.erased_at if thread else None
             with self._lock:
-                if writing and self._erased_at_when_loaded.get(thread_id, erased_at) != erased_at:
-                    raise erased_during_turn(thread_id)  # The run still holds the old transcript.
-                if not writing and not is_subgraph:
-                    self._erased_at_when_loaded[thread_id] = erased_at
+                self._erased_at_when_loaded.setdefault((thread_id, runtime.control), erased_at)
         if thread and thread.erased:
-            self._delete_transcripts()
+            self._eraser.delete_transcripts()
         return None if reach else runtime
+
+    def confirm(self, config: RunnableConfig) -> None:
+        """Take a write back, and raise, if an erasure has overtaken it. Any later erasure finds what was written."""
+        thread_id = _thread_id(config)
+        runtime = runtime_of(config)
+        if thread_id and runtime and self._was_erased_since_loading(self._threads.find(thread_id), runtime):
+            self._eraser.delete_written_back(thread_id)
+            raise erased_during_turn(thread_id)
+
+    def _was_erased_since_loading(self, thread: Thread | None, runtime: Runtime[Any]) -> bool:
+        erased_at = thread.state.erased_at if thread else None
+        if thread is None or erased_at is None:
+            return False
+        with self._lock:
+            return self._erased_at_when_loaded.get((thread.id, runtime.control), erased_at) != erased_at
 
     def _own_thread(self, scope: Scope, runtime: Runtime[Any] | None, *, writing: bool) -> Thread | None:
         saver = SERVER if _is_servers_run(runtime) else None

@@ -73,7 +73,8 @@ def allow(*_):
 
 def open_saver(target, check=allow, copy=allow):
     return Checkpointer(
-        open_checkpoints(target), SimpleNamespace(begin=allow, notes=lambda _: {}, check=check, copy=copy)
+        open_checkpoints(target),
+        SimpleNamespace(begin=allow, confirm=allow, notes=lambda _: {}, check=check, copy=copy),
     )
 
 

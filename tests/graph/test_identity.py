@@ -128,7 +128,10 @@ def test_hook_tool_and_checkpointer_agree(tmp_path):
 
     model = ScriptedChatModel(replies=[AIMessage("", tool_calls=[{"name": "tool", "args": {}, "id": "1"}]), "Done."])
     guard = SimpleNamespace(
-        begin=lambda *_: None, notes=lambda _: {}, check=lambda config, writing: seen.add((writing, identify(config)))
+        begin=lambda *_: None,
+        confirm=lambda _: None,
+        notes=lambda _: {},
+        check=lambda config, writing: seen.add((writing, identify(config))),
     )
     with Checkpointer(open_checkpoints(tmp_path / "db"), guard) as saver:
         agent = create_agent(model, [tool], middleware=[hook], checkpointer=saver)
