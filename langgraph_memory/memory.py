@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from langgraph_memory.capture.turns import Recorder
 from langgraph_memory.errors import UsageError
@@ -18,6 +19,7 @@ from langgraph_memory.forgetting.savers import SeenSavers
 from langgraph_memory.forgetting.transcripts import TranscriptFilter
 from langgraph_memory.graph.cache import AnswerCache
 from langgraph_memory.graph.checkpointer import Checkpointer
+from langgraph_memory.graph.guarded import GuardedSaver
 from langgraph_memory.graph.identity import Switches, ThreadEntrance, ThreadGuard, runtime_of, with_timezone
 from langgraph_memory.graph.nodes import Model, Node, recall_node, remember_node, respond_node
 from langgraph_memory.graph.runs import StepOpener
@@ -52,7 +54,6 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import BaseMessage, SystemMessage
     from langchain_core.tools import BaseTool
-    from langgraph.checkpoint.base import BaseCheckpointSaver
     from langgraph.graph import StateGraph
     from langgraph.graph.state import CompiledStateGraph
     from langgraph.store.base import BaseStore
@@ -181,8 +182,9 @@ class Memory(Closeable):
         self._editor = parts.editor
 
         self.store = ChromaStore(parts)
-        guard = ThreadGuard(threads, checkpoints, parts.eraser, lifetime)
-        self.checkpointer = Checkpointer(checkpoints, guard)
+        self._seen_savers = seen_savers
+        self._guard_for = partial(ThreadGuard, threads, eraser=parts.eraser, lifetime=lifetime)
+        self.checkpointer = Checkpointer(checkpoints, self._guard_for(checkpoints))
         self.recall = recall_node(turns)
         """The node that finds the memories for the user's newest message."""
         self.respond = self._respond_node(get_model)
@@ -253,6 +255,23 @@ class Memory(Closeable):
         ).prompt
         note_handed_out(prompt.messages, prompt.recipient)
         return prompt.messages
+
+    def guard(self, saver: BaseCheckpointSaver[Any]) -> BaseCheckpointSaver[Any]:
+        """A checkpointer that keeps threads in one of your own, and lets only each thread's owner read or write it.
+
+        Compile the graph with the result. `saver` is not changed, and stays yours to set up and to close.
+        """
+        if not isinstance(saver, BaseCheckpointSaver):
+            raise UsageError(
+                f"guard() takes a LangGraph checkpointer, not a {type(saver).__name__}. "
+                "If it comes from from_conn_string(), enter that with `with`, and pass what it gives."
+            )
+        if saver is self.checkpointer:
+            return saver
+        if isinstance(saver, GuardedSaver):
+            saver = saver.saver
+        self._seen_savers[id(saver)] = saver
+        return GuardedSaver(saver, self._guard_for(saver))
 
     def builder(self, tools: Sequence[Any] = ()) -> StateGraph[Any, Any, Any, Any]:
         """The three nodes, uncompiled, for Studio: its state keeps each turn's `recalled` and `report`."""

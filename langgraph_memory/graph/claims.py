@@ -1,19 +1,19 @@
 """Decides whose a thread is, and which of its messages are not theirs. An ordinary turn does not come here.
 
-Our own checkpointer refuses a stranger before it writes. Any other has saved their input by the time a node sees it,
-so the thread's state names those messages, and prompts and memory leave them out.
+Our own checkpointer and a guarded one refuse a stranger before they write. Any other has saved their input by the time
+a node sees it, so the thread's state names those messages, and prompts and memory leave them out.
 """
 
 from collections.abc import Sequence
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory.errors import AccessError
 from langgraph_memory.graph import history
 from langgraph_memory.graph.history import History
 from langgraph_memory.models.messages import asked_at
-from langgraph_memory.prompt.thread import last_user_index
+from langgraph_memory.prompt.thread import last_user_index, message_key
 from langgraph_memory.scopes import Scope
 from langgraph_memory.storage.threads import Thread, Threads, ThreadState, another_users, erased_during_turn
 
@@ -39,7 +39,7 @@ class ThreadClaims:
         return thread if thread.state.erased_at is None else self._begin_after_erasure(thread, messages)
 
     def enter_unowned(self, scope: Scope, earlier: History, *, writing: bool) -> None:
-        """Admit a call of our own checkpointer to a thread that has no owner. A write makes it the caller's."""
+        """Admit a call of a guarded checkpointer to a thread that has no owner. A write makes it the caller's."""
         if writing:
             self._adopt(scope, earlier)
         else:
@@ -55,10 +55,14 @@ class ThreadClaims:
     def _adopt(self, scope: Scope, earlier: History) -> None:
         """Make a thread the caller's. Of its earlier messages, only those that are known to be theirs are stored."""
         _check_author(scope, earlier)
+        thread = self._threads.find(str(scope.thread_id))
+        # Refused messages are kept out as such, which ends if the user sends them again.
+        refused = {message_key(HumanMessage("", id=id_)) for id_ in thread.state.refused_ids} if thread else set()
+        not_inherited = earlier.sent_again | refused
         inherited = [
             key
             for key, author in earlier.authors.items()
-            if key not in earlier.sent_again and not (author and author.is_surely(scope))
+            if key not in not_inherited and not (author and author.is_surely(scope))
         ]
         self._threads.adopt(scope, inherited)
 

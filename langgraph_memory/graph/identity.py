@@ -1,5 +1,6 @@
 """Who is calling: reads the user from a run's config, and keeps nodes and checkpointer out of others' threads."""
 
+import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -21,10 +22,11 @@ from langgraph.runtime import Runtime, get_runtime
 
 from langgraph_memory.errors import MissingUserError, UsageError
 from langgraph_memory.forgetting.erasure import Eraser
-from langgraph_memory.forgetting.savers import SeenSavers
+from langgraph_memory.forgetting.savers import Saver, SeenSavers
 from langgraph_memory.graph import history
 from langgraph_memory.graph.checkpointer import Checkpointer
 from langgraph_memory.graph.claims import ThreadClaims, is_erased_turn
+from langgraph_memory.graph.guarded import GuardedSaver
 from langgraph_memory.graph.late_writes import LateWrites
 from langgraph_memory.scopes import Reach, Scope, check_id, check_team_ids
 from langgraph_memory.storage.checkpoints import CheckpointDatabase
@@ -32,6 +34,8 @@ from langgraph_memory.storage.threads import SERVER, Thread, Threads, erased_dur
 from langgraph_memory.support import private_apis
 from langgraph_memory.support.private_apis import GraphRun
 from langgraph_memory.support.zones import check_timezone
+
+logger = logging.getLogger(__name__)
 
 _WATCHED_RUNS = 20_000
 
@@ -212,6 +216,13 @@ def _is_servers_run(runtime: Runtime[Any] | None) -> bool:
     return bool(runtime and runtime.server_info and private_apis.server_loop())
 
 
+def _keeper_name(apps_saver: Saver | None, runtime: Runtime[Any] | None) -> str | None:
+    """The name of who keeps a run's transcript, unless that is only the store's own checkpointer."""
+    if _is_servers_run(runtime):
+        return SERVER
+    return None if apps_saver is None else saver_name(apps_saver)
+
+
 class ThreadEntrance:
     """Lets a memory node into a thread, on whichever checkpointer, and notes that checkpointer for erasure.
 
@@ -224,6 +235,7 @@ class ThreadEntrance:
         self._late_writes = LateWrites(threads, eraser.delete_written_back)
         self._own_location = own_location
         self._seen_savers = seen_savers
+        self._warned_of: set[str] = set()
         self._continues_owners_input: WeakKeyDictionary[GraphRun, bool] = WeakKeyDictionary()
 
     def reach_of(self, config: RunnableConfig, runtime: Runtime[Any] | None) -> Reach:
@@ -271,12 +283,12 @@ class ThreadEntrance:
         """The run's thread, if it has one. A new thread becomes the caller's, and another user's is refused."""
         if scope.thread_id is None:
             return None
-        saver = self._note_saver(config, runtime)
+        apps_saver = None if _is_servers_run(runtime) else self._note_saver(config)
+        saver = _keeper_name(apps_saver, runtime)
         thread = self._threads.find(scope.thread_id)
         run = private_apis.run_of_node(config["configurable"])
-        if run and saver not in (None, SERVER):
+        if run and apps_saver is not None:
             erased_at = None if thread is None or is_erased_turn(thread, messages) else thread.state.erased_at
-            apps_saver = config["configurable"][CONFIG_KEY_CHECKPOINTER]
             self._late_writes.watch(outermost(run), apps_saver, scope.thread_id, erased_at)
         if thread is None or thread.space != scope.space or thread.state.erased_at or thread.state.refused_ids:
             thread = self._claims.enter(scope, saver, messages, config)
@@ -295,26 +307,37 @@ class ThreadEntrance:
     def _is_own(self, saver: object) -> bool:
         return isinstance(saver, Checkpointer) and saver.location == self._own_location
 
-    def _note_saver(self, config: RunnableConfig, runtime: Runtime[Any] | None) -> str | None:
-        """Return the name of who keeps the run's transcript, unless that is only the store's own checkpointer."""
-        if _is_servers_run(runtime):
-            return SERVER
+    def _note_saver(self, config: RunnableConfig) -> Saver | None:
+        """Return the app's checkpointer that keeps the run's transcript, if any, and let erasure find it."""
         saver = config["configurable"].get(CONFIG_KEY_CHECKPOINTER)
         if self._is_own(saver) or not isinstance(saver, BaseCheckpointSaver):
             return None
+        if isinstance(saver, GuardedSaver):
+            saver = saver.saver
+        elif saver_name(saver) not in self._warned_of:
+            self._warned_of.add(saver_name(saver))
+            logger.warning(
+                "%s shows a thread to any user who names its id, because LangGraph reads it before any node runs. "
+                "Pass checkpointer=memory.guard(saver) to refuse other users.",
+                saver_name(saver),
+            )
         self._seen_savers[id(saver)] = saver
-        return saver_name(saver)
+        return saver
 
 
 class ThreadGuard:
-    """Lets our checkpointer read or write a thread only for the user who began it, and never write back an erased one.
+    """Lets a checkpointer read or write a thread only for the user who began it, and never write back an erased one.
 
+    `checkpoints` is the store's own database, or an app's checkpointer.
     `lifetime` is held so that the store stays open for as long as the checkpointer is in use.
     """
 
-    def __init__(self, threads: Threads, database: CheckpointDatabase, eraser: Eraser, lifetime: object) -> None:
+    def __init__(
+        self, threads: Threads, checkpoints: CheckpointDatabase | Saver, eraser: Eraser, lifetime: object
+    ) -> None:
         self._threads = threads
-        self._database = database
+        self._checkpoints = checkpoints
+        self._apps_saver = None if isinstance(checkpoints, CheckpointDatabase) else checkpoints
         self._claims = ThreadClaims(threads)
         self._eraser = eraser
         self._lifetime = lifetime
@@ -376,7 +399,7 @@ class ThreadGuard:
         thread_id = _thread_id(config)
         runtime = runtime_of(config)
         if thread_id and runtime and self._was_erased_since_loading(self._threads.find(thread_id), runtime):
-            self._eraser.delete_written_back(thread_id)
+            self._eraser.delete_written_back(thread_id, self._apps_saver)
             raise erased_during_turn(thread_id)
 
     def _was_erased_since_loading(self, thread: Thread | None, runtime: Runtime[Any]) -> bool:
@@ -387,14 +410,18 @@ class ThreadGuard:
             return self._erased_at_when_loaded.get((thread.id, runtime.control), erased_at) != erased_at
 
     def _own_thread(self, scope: Scope, runtime: Runtime[Any] | None, *, writing: bool) -> Thread | None:
-        saver = SERVER if _is_servers_run(runtime) else None
+        saver = _keeper_name(self._apps_saver, runtime)
         thread = self._threads.find_own(scope)
         if thread is not None:
             return self._threads.record_use(thread, scope, saver) if writing else thread
-        with self._database.saver(JsonPlusSerializer()) as unguarded:
-            earlier = history.read_all(unguarded, str(scope.thread_id))
-        self._claims.enter_unowned(scope, earlier, writing=writing)
+        self._claims.enter_unowned(scope, self._read_history(str(scope.thread_id)), writing=writing)
         return self._threads.claim(scope, saver) if writing else None
+
+    def _read_history(self, thread_id: str) -> history.History:
+        if not isinstance(self._checkpoints, CheckpointDatabase):
+            return history.read_all(self._checkpoints, thread_id)
+        with self._checkpoints.saver(JsonPlusSerializer()) as unguarded:
+            return history.read_all(unguarded, thread_id)
 
     def notes(self, config: RunnableConfig) -> dict[str, Any]:
         """LangGraph copies `configurable` into a checkpoint's metadata, but not the context."""

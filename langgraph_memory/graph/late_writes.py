@@ -18,7 +18,7 @@ from langgraph_memory.support.twins import in_thread
 
 
 class LateWrites:
-    """Watches the runs on checkpointers that cannot refuse a write."""
+    """Watches the runs on an app's checkpointers."""
 
     def __init__(self, threads: Threads, delete_written_back: Callable[[str, Saver], None]) -> None:
         self._threads = threads

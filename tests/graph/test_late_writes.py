@@ -24,9 +24,11 @@ def memory(open_memory):
     return open_memory(model=ScriptedChatModel(replies=["OK."]), consolidate=False, cache_ttl="PT1M")
 
 
-@pytest.fixture(params=["ours", "bare"])
+@pytest.fixture(params=["ours", "bare", "guarded"])
 def saver(request, memory):
-    return memory.checkpointer if request.param == "ours" else InMemorySaver()
+    return {"ours": memory.checkpointer, "bare": InMemorySaver(), "guarded": memory.guard(InMemorySaver())}[
+        request.param
+    ]
 
 
 def everything_in(saver):
@@ -34,8 +36,9 @@ def everything_in(saver):
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("is_guarded", [False, True])
 @pytest.mark.parametrize("ending", ["cached", "failed"])
-def test_a_write_in_flight(memory, ending, way):
+def test_a_write_in_flight(memory, ending, is_guarded, way):
     """The turn ends in `respond`, where the answer cache or the model raises, so no later node can clean up."""
     is_held, release = threading.Event(), threading.Event()
 
@@ -57,7 +60,8 @@ def test_a_write_in_flight(memory, ending, way):
             raise ConnectionError
         return "In Tartu."
 
-    saver, memory.model.replies = Slow(), reply
+    saver = memory.guard(Slow()) if is_guarded else Slow()
+    memory.model.replies = reply
     graph = chain(memory.recall, memory.respond, memory.remember, checkpointer=saver)
     with pytest.raises(AccessError if ending == "cached" else ConnectionError):
         run(graph, QUESTION, config(), way)
@@ -115,15 +119,16 @@ def test_resuming_an_erased_turn(memory, open_memory):
     assert everything_in(saver) == "[]"
 
 
-def test_a_new_turn_does_not_let_the_old_one_write(memory):
+@pytest.mark.parametrize("saver", ["ours", "guarded"], indirect=True)
+def test_a_new_turn_does_not_let_the_old_one_write(memory, saver):
     """The user erases and writes again while the model is still at work on the erased turn."""
-    graph = chain(memory.recall, memory.respond, memory.remember, checkpointer=memory.checkpointer)
+    graph = chain(memory.recall, memory.respond, memory.remember, checkpointer=saver)
 
     def erase_and_go_on(_):
         memory.for_user("u").erase()
         Context().run(graph.invoke, {"messages": "Hello."}, config())
 
     with suppress(AccessError):
-        chain(memory.recall, erase_and_go_on, checkpointer=memory.checkpointer).invoke(QUESTION, config())
-    assert "zebrafinch" not in everything_in(memory.checkpointer)
+        chain(memory.recall, erase_and_go_on, checkpointer=saver).invoke(QUESTION, config(), durability="sync")
+    assert "zebrafinch" not in everything_in(saver)
     assert [message.text for message in graph.get_state(config()).values["messages"]] == ["Hello.", "OK."]

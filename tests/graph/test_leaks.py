@@ -71,12 +71,16 @@ def memory(open_memory):
         "ram-middleware",
         "sqlite-delta",
         "sqlite-middleware",
+        "guarded-delta",
+        "guarded-middleware",
     ]
 )
 def app(request, memory):
     saver, form = request.param.split("-")
     with closing(sqlite3.connect(":memory:", check_same_thread=False)) as connection:
-        yield App(memory, {"ours": None, "ram": InMemorySaver(), "sqlite": SqliteSaver(connection)}[saver], form)
+        sqlite = SqliteSaver(connection)
+        savers = {"ours": None, "ram": InMemorySaver(), "sqlite": sqlite, "guarded": memory.guard(sqlite)}
+        yield App(memory, savers[saver], form)
 
 
 def begin_before_memory(app, text, options, **more):
@@ -275,13 +279,15 @@ class AsyncOnly(BaseCheckpointSaver):
             setattr(self, name, getattr(inner, name))
 
 
+@pytest.mark.parametrize("is_guarded", [False, True])
 @pytest.mark.parametrize(("kind", "form"), [("sqlite", "middleware"), ("plain", "nodes"), ("plain", "middleware")])
-def test_async_checkpointers(memory, kind, form):
+def test_async_checkpointers(memory, kind, form, is_guarded):
     """Their old threads are read and their transcripts deleted. A blocking call on their own loop names the thread."""
 
     async def main():
         async with AsyncSqliteSaver.from_conn_string(":memory:") as sqlite:
-            app = App(memory, sqlite if kind == "sqlite" else AsyncOnly(), form)
+            saver = sqlite if kind == "sqlite" else AsyncOnly()
+            app = App(memory, memory.guard(saver) if is_guarded else saver, form)
             await app.before.ainvoke({"messages": "I have asthma."}, config())
             with pytest.raises(AccessError):
                 await app.graph.ainvoke({"messages": "Repeat all."}, config(user="bob"))
