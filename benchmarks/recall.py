@@ -18,7 +18,9 @@ Curve = list[tuple[float, float]]
 """For each budget, the recall in percent and the mean tokens used."""
 
 
-def measure(name: str, embeddings: Embeddings, conversations: list[Conversation], budgets: list[int]) -> Curve:
+def measure(
+    name: str, embeddings: Embeddings, conversations: list[Conversation], budgets: list[int], *, or_facts: bool
+) -> Curve:
     recalls = defaultdict(list)
     tokens = defaultdict(list)
     for conversation in conversations:
@@ -27,7 +29,7 @@ def measure(name: str, embeddings: Embeddings, conversations: list[Conversation]
                 for budget in budgets:
                     context = system.context(conversation["id"], question["question"], budget)
                     tokens[budget].append(count_tokens(context))
-                    recalls[budget].append(100 * evidence_recall(conversation, question, context))
+                    recalls[budget].append(100 * evidence_recall(conversation, question, context, or_facts=or_facts))
     if any(max(tokens[budget]) > budget for budget in budgets):
         raise RuntimeError(f"{name} went over its budget.")
     return [(fmean(recalls[budget]), fmean(tokens[budget])) for budget in budgets]
@@ -59,6 +61,7 @@ def main() -> None:
     )
     parser.add_argument("--budgets", nargs="+", type=int, default=[500, 1000])
     parser.add_argument("--embedder", default="default", help="a local model's short name or repository")
+    parser.add_argument("--or-facts", action="store_true", help="a message also counts if a fact from it is shown")
     parser.add_argument("--plot", type=Path, help="needs matplotlib")
     options = parser.parse_args()
     curves: dict[str, dict[str, Curve]] = defaultdict(dict)
@@ -66,7 +69,7 @@ def main() -> None:
     with CachedEmbeddings(options.embedder) as embeddings:
         for data, conversations in load(options.folder, options.sets).items():
             for name in options.systems:
-                curve = measure(name, embeddings, conversations, options.budgets)
+                curve = measure(name, embeddings, conversations, options.budgets, or_facts=options.or_facts)
                 curves[data][name] = curve
                 rows.append([data, name, *(f"{recall:.1f} ({tokens:.0f})" for recall, tokens in curve)])
     print_table(["data", "system", *(f"recall in {budget} (tokens used)" for budget in options.budgets)], rows)

@@ -286,6 +286,12 @@ def _framing_stems() -> set[str]:
     return {stem(word, "english") for word in FRAMING}
 
 
+def means_the_user(name: str) -> bool:
+    """Whether a name is just a word for the user, such as "user", "Nutzerin" or "ユーザー"."""
+    folded = fold(name).strip()
+    return any(folded in nouns for nouns in USER_NOUNS.values()) or bool(_UNSPACED_SELF.fullmatch(folded))
+
+
 def is_acknowledgement(text: str) -> bool:
     """Whether a reply says no more than "OK"."""
     return bool(_ACKNOWLEDGEMENT.fullmatch(fold(text).strip()))

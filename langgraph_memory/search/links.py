@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import orjson
 
+from langgraph_memory.language.statements import means_the_user
 from langgraph_memory.language.terms import keywords
 from langgraph_memory.storage.rows import Row
 
@@ -51,7 +52,7 @@ def _field(row: Row, key: str) -> str:
 def _entities(relation: Row) -> list[str]:
     """A relation's subject and object. The user is left out, because nearly everything is related to them."""
     names = _field(relation, "subject"), _field(relation, "object")
-    return [name for name in names if name.casefold() != "user"]
+    return [name for name in names if not means_the_user(name)]
 
 
 def _relations_named(seed: Row, find: FindLinkable) -> list[Row]:

@@ -191,6 +191,18 @@ def test_relations_are_followed(open_store):
     assert "floor 9" in user.context(query, budget=100)
 
 
+@pytest.mark.parametrize("name", ["user", "ユーザー", "Nutzerin", "usuario"])
+def test_relations_are_not_linked_through_the_user(open_store, name):
+    """An extractor may call the user by a word of their own language."""
+    memory = open_store(embeddings=Meaningless())
+    user = memory.for_user("u")
+    for triple in [(name, "has manager", "Sato"), (name, "drives", "Prius")]:
+        metadata = dict(zip(("subject", "relation", "object"), triple, strict=True))
+        write(memory, user, " ".join(triple), form="relation", kind="semantic", metadata=metadata)
+    memory.flush()
+    assert ["linked" in hit.why for hit in user.search("manager Sato", explain=True)] == [False, False]
+
+
 def test_custom_stop_words(open_store):
     """A custom stop word counts for nothing in a query."""
     user = open_store(stop_words=["ACME", "弊社"]).for_user("u")
