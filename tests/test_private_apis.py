@@ -7,6 +7,7 @@ from typing import Annotated, TypedDict
 
 import httpx
 import pytest
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import HumanMessage
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
@@ -59,6 +60,22 @@ def test_graph_channels():
 
     graph_with_delta_messages(node).invoke({"messages": [HumanMessage("hi")]}, THREAD)
     assert isinstance(channels["messages"], DeltaChannel)
+
+
+def test_callbacks_of_run():
+    """A handler that a node adds to them is told when the graph ends."""
+    ends = []
+
+    class Handler(BaseCallbackHandler):
+        def on_chain_end(self, outputs, *, parent_run_id, **_):
+            ends.append(parent_run_id)
+
+    def node(state, config):
+        manager = private_apis.callbacks_of_run(private_apis.run_of_node(config["configurable"]))
+        manager.handlers = [*manager.handlers, Handler()]
+
+    graph_with_delta_messages(node).invoke({"messages": [HumanMessage("hi")]}, THREAD)
+    assert ends == [None]
 
 
 def test_the_run_is_found():

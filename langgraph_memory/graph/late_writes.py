@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet
 
-from langchain_core.callbacks import AsyncCallbackHandler, AsyncRunManager, BaseCallbackHandler, RunManager
+from langchain_core.callbacks import AsyncCallbackHandler, AsyncRunManager, BaseCallbackHandler
 
 from langgraph_memory.forgetting.savers import Saver
 from langgraph_memory.storage.threads import Threads
@@ -40,9 +40,7 @@ class LateWrites:
 
 def _call_at_end(run: GraphRun, action: Callable[[], None]) -> None:
     """The callback is this run's alone: neither its nodes nor the caller's config get it."""
-    manager = getattr(run, "manager", None)
-    if not isinstance(manager, (RunManager, AsyncRunManager)):
-        raise private_apis.moved("langgraph", "the callback manager of a run's loop")
+    manager = private_apis.callbacks_of_run(run)
     handler = _AtAsyncEnd(action) if isinstance(manager, AsyncRunManager) else _AtEnd(action)
     manager.handlers = [*manager.handlers, handler]
 

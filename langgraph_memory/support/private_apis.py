@@ -109,6 +109,11 @@ def run_of_node(configurable: Mapping[str, Any]) -> GraphRun | None:
     return run
 
 
+def callbacks_of_run(run: GraphRun) -> Any:
+    """The callback manager that is told when this run ends. A node's config has only that of the node."""
+    return _attribute("langgraph", run, "manager")
+
+
 @cache
 def _code_that_starts_runs() -> tuple[object, object]:
     loops = import_module("langgraph.pregel._loop")
