@@ -13,6 +13,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, Executable, Select, Table, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy.pool import PoolProxiedConnection
 
 from langgraph_memory.errors import MissingExtraError, StorageError, UsageError
 from langgraph_memory.storage import scrubbing
@@ -179,6 +180,8 @@ class Database(forks.ForkAware):
         self._write_lock: AbstractContextManager[Any] = threading.Lock() if self.file else nullcontext()
         self.last_look_up = -math.inf
         """When `look_up` was last called, by `time.monotonic`. Every turn and every search calls it."""
+        self._look_up_connections: list[PoolProxiedConnection] = []
+        """`look_up` keeps an idle connection here, because the pool's lending takes longer than its read."""
         self._closed = False
         forks.watch(self)
 
@@ -221,12 +224,18 @@ class Database(forks.ForkAware):
         try:
             with self._in_use:
                 self._require_open()
-                pooled = self._engine.raw_connection()
+                try:
+                    pooled = self._look_up_connections.pop()
+                except IndexError:
+                    pooled = self._engine.raw_connection()
                 try:
                     driver: Any = pooled.dbapi_connection
                     return list(driver.execute(_compile_for_sqlite(statement), tuple(key.values())))
                 finally:
-                    pooled.close()
+                    if self._look_up_connections:
+                        pooled.close()
+                    else:
+                        self._look_up_connections.append(pooled)
         except _DRIVER_ERRORS as error:
             raise self._storage_error(error) from error
 
@@ -249,19 +258,24 @@ class Database(forks.ForkAware):
 
     def close(self) -> None:
         with self._in_use.exclusive():
-            self._engine.dispose()
+            self._disconnect()
             self._closed = True
 
     def before_fork(self) -> None:
         """Close every connection, because a connection that two processes share corrupts data."""
         self._in_use.acquire_exclusive()
-        self._engine.dispose()
+        self._disconnect()
 
     def after_fork(self, *, child: bool) -> None:
         if child:
             self._in_use = SharedLock()
         else:
             self._in_use.release_exclusive()
+
+    def _disconnect(self) -> None:
+        while self._look_up_connections:
+            self._look_up_connections.pop().close()
+        self._engine.dispose()
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:

@@ -170,6 +170,8 @@ class Reader(ABC):
 
     def spaces(self, paths: Sequence[str]) -> list[Space]:
         """Return the spaces at these paths, in the order given. A path that has no space is left out."""
+        if not paths:
+            return []
         if len(paths) == 1:
             return [Space(*found) for found in self.look_up(_SPACE_BY_PATH, path=paths[0])]
         by_path = {found.path: Space(*found) for found in self.fetch(_SPACES_BY_PATH, paths=list(paths))}
