@@ -233,6 +233,14 @@ class Pool:
             return by_passage
         return np.maximum.reduceat(by_passage, self.passage_bounds[:-1], axis=-1)
 
+    def best_per_row(self, by_passage: Floats) -> Indices:
+        """For each row, the first of its passages that has the highest value."""
+        firsts = self.passage_bounds[:-1]
+        if len(self.passages) == len(self.rows):
+            return firsts
+        best: Indices = (by_passage == self.max_per_row(by_passage)[self.passages["row"]]).nonzero()[0]
+        return best.take(best.searchsorted(firsts))
+
     def similarities(self, direction: Vectors, default: float) -> Floats:
         """Each passage's inner product with `direction`, or `default` where it has no vector of that size."""
         if self.dimensions != len(direction):

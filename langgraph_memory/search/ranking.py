@@ -77,6 +77,9 @@ class Ranking:
         self._baseline = baseline
         self._pool_starts = [0, *accumulate(len(pool.rows) for pool in self.pools)]
         self._matches = [PoolMatch(pool, visible, query, baseline) for pool, visible in pools]
+        best = [pool.passages.take(match.best_passages) for pool, match in zip(self.pools, self._matches, strict=True)]
+        self._best_passages = _concatenate(best)
+        """For each row, the entry of its best passage in `Pool.passages`."""
         self.visible = _concatenate([visible for _, visible in pools])
         self.coverage = _concatenate([match.coverage for match in self._matches]) * self.visible
         """The share of the query's keywords that each row has in one passage."""
@@ -140,8 +143,13 @@ class Ranking:
     def _newer_than(self, best: list[int], probabilities: Floats) -> Floats:
         """How likely a row is to be a later statement on the subject of the best rows."""
         subjects, said_at = self.lasting_subjects(), self.column("valid_from")
-        same_subject = np.vecdot(subjects[best][:, None], subjects)
-        newer: Floats = np.log1p(_NEWER_GAIN * probabilities @ (same_subject * (said_at > said_at[best][:, None])))
+        oldest_first = said_at[best].argsort()
+        older = np.array(best)[oldest_first]
+        # Entry n holds the subjects of the n oldest of the best rows, so that each row needs only one product.
+        sums = np.zeros((len(best) + 1, subjects.shape[1]), np.float32)
+        (probabilities[oldest_first, None] * subjects[older]).cumsum(axis=0, out=sums[1:])
+        told_before = sums.take(said_at[older].searchsorted(said_at), axis=0)
+        newer: Floats = np.log1p(_NEWER_GAIN * np.vecdot(told_before, subjects))
         return newer
 
     def _fact_signals(self) -> Signals:
@@ -208,8 +216,7 @@ class Ranking:
 
     def is_bare_reply(self, index: int) -> bool:
         """Whether a row is a reply with no content of its own, such as "OK."."""
-        pool, passage = self._best_passage(index)
-        return bool(self.signals["assistant"][index]) and not pool.passages["length"][passage]
+        return bool(self.signals["assistant"][index]) and not self._best_passages["length"][index]
 
     def _likeness(self, indices: Sequence[int], others: Sequence[int]) -> Floats:
         """The cosine between each of some rows and each of others, about the space's mean."""
@@ -245,36 +252,25 @@ class Ranking:
         number = bisect_right(self._pool_starts, index) - 1
         return self.pools[number].rows[index - self._pool_starts[number]]
 
-    def _best_passage(self, index: int) -> tuple[Pool, int]:
-        """A row's pool, and the index of its best passage there."""
-        number = bisect_right(self._pool_starts, index) - 1
-        pool = self.pools[number]
-        in_pool = index - self._pool_starts[number]
-        first, end = pool.passage_bounds[in_pool : in_pool + 2].tolist()
-        if end - first == 1:
-            return pool, first
-        return pool, first + int(self._matches[number].passage_scores[first:end].argmax())
-
     def span(self, index: int) -> tuple[int, int]:
         """Where a row's best passage starts and stops in its text."""
-        pool, passage = self._best_passage(index)
-        return int(pool.passages["start"][passage]), int(pool.passages["stop"][passage])
+        return self._best_passages["start"].item(index), self._best_passages["stop"].item(index)
 
     def _vectors(self, indices: Sequence[int]) -> Vectors:
         """The vector of each row's best passage. The space's mean stands in where there is none yet."""
-        mean = self._baseline.mean
-        vectors = []
-        for pool, passage in map(self._best_passage, indices):
-            usable = pool.passages["embedded"][passage] and pool.dimensions == len(mean)
-            vectors.append(pool.vectors[passage] if usable else mean)
-        return np.array(vectors)
+        mean, rows = self._baseline.mean, np.array(indices, np.intp)
+        vectors = mean[None].repeat(len(rows), axis=0)
+        is_embedded = self._best_passages["embedded"][rows]
+        for pool, match, start in zip(self.pools, self._matches, self._pool_starts, strict=False):
+            if pool.dimensions == len(mean):
+                usable = is_embedded & (rows >= start) & (rows < start + len(pool.rows))
+                vectors[usable] = pool.vectors[match.best_passages[rows[usable] - start]]
+        return vectors
 
     def has_vectors(self, indices: Sequence[int]) -> Mask:
         """For each row, whether both its best passage and the query have a vector."""
-        if self.query.vector is None:
-            return np.zeros(len(indices), bool)
-        passages = map(self._best_passage, indices)
-        return np.array([pool.passages["embedded"][passage] for pool, passage in passages], bool)
+        has_both: Mask = self._best_passages["embedded"].take(indices) & (self.query.vector is not None)
+        return has_both
 
     def closeness(self, indices: Sequence[int]) -> Floats:
         """Each row's cosine to the query, rescaled so that 0 is the cosine that both usually have to other texts."""

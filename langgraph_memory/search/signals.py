@@ -295,8 +295,8 @@ class PoolMatch:
         self.signals = signals
         self.coverage = coverage
         """The share of the query's keywords that each row has in one passage."""
-        self.passage_scores = similarities + _KEYWORDS_IN_SPAN * by_keywords.passage_scores
-        """How well each passage matches, which decides the span that is shown of a long row."""
+        self.best_passages = pool.best_per_row(similarities + _KEYWORDS_IN_SPAN * by_keywords.passage_scores)
+        """For each row, the passage that matches best, which is the span that is shown of a long row."""
 
     def _meaning_signals(self, meaning: Floats) -> Signals:
         features, neighbours = self.features, self._pool.neighbours
