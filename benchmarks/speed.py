@@ -1,6 +1,10 @@
-"""Search and write speed beside the peers, with the embedder's own time left out.
+"""Search and write speed beside the peers, with the embedder's own time left out, or included.
 
-    python benchmarks/speed.py FOLDER [--set locomo] [--conversations 2]
+    python benchmarks/speed.py FOLDER [--set locomo] [--conversations 2] [--with-embedders]
+
+`--with-embedders` gives the times that a user feels. This library then runs its default local model, and mem0 the
+default of its local provider, which needs `pip install sentence-transformers`. `InMemoryStore` has no default, and gets
+mem0's.
 
 Each question is asked once, so no cache of queries can help. A first search is the one that finds its user's
 memories on disk only: it is timed in a store that has just served another user.
@@ -14,7 +18,9 @@ from typing import Any
 import numpy as np
 from conversations import Conversation, load, print_table
 from langchain_core.embeddings import Embeddings
-from systems import SYSTEMS, CachedEmbeddings, holding
+from systems import SYSTEMS, CachedEmbeddings, Mem0Embeddings, holding
+
+from langgraph_memory.models.local import LocalEmbeddings
 
 
 def milliseconds(call: Any, *arguments: Any) -> float:
@@ -43,16 +49,7 @@ def measure(name: str, embeddings: Embeddings, conversations: list[Conversation]
     return [*rates, *map(float, times)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--set", default="locomo")
-    parser.add_argument("--conversations", type=int, default=2)
-    parser.add_argument(
-        "--systems", nargs="+", choices=SYSTEMS, default=["ours", "ours-ram-off", "InMemoryStore", "mem0"]
-    )
-    options = parser.parse_args()
-    conversations = load(options.folder, [options.set])[options.set][: options.conversations]
+def without_embedder(names: list[str], conversations: list[Conversation]) -> list[list[Any]]:
     with CachedEmbeddings() as embeddings:
         # This fills the cache of embeddings. The peers embed a message in another form than we do, so both must run.
         for conversation in conversations:
@@ -61,7 +58,33 @@ def main() -> None:
                     pass
             for question in conversation["questions"]:
                 embeddings.embed_query(question["question"])
-        rows = [[name, *measure(name, embeddings, conversations)] for name in options.systems]
+        return [[name, *measure(name, embeddings, conversations)] for name in names]
+
+
+def with_embedders(names: list[str], conversations: list[Conversation], our_model: str | None) -> list[list[Any]]:
+    rows = []
+    for name in names:
+        embeddings = LocalEmbeddings(our_model) if name.startswith("ours") else Mem0Embeddings()
+        rows.append([f"{name}, with {Path(embeddings.model).name}", *measure(name, embeddings, conversations)])
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--set", default="locomo")
+    parser.add_argument("--conversations", type=int, default=2)
+    parser.add_argument(
+        "--systems", nargs="+", choices=SYSTEMS, default=["ours", "ours-ram-off", "InMemoryStore", "mem0"]
+    )
+    parser.add_argument("--with-embedders", action="store_true", help="each system runs its own local embedder")
+    parser.add_argument("--embedder", help="with that, another local model for this library, such as english")
+    options = parser.parse_args()
+    conversations = load(options.folder, [options.set])[options.set][: options.conversations]
+    if options.with_embedders:
+        rows = with_embedders(options.systems, conversations, options.embedder)
+    else:
+        rows = without_embedder(options.systems, conversations)
     header = ["messages/s", "with indexing", "first search, ms", "search p50", "search p95", "context p50"]
     print_table(["system", *header], rows)
 

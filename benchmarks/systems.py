@@ -59,6 +59,23 @@ class CachedEmbeddings(LocalEmbeddings):
             draft.replace(self._file)
 
 
+class Mem0Embeddings(Embeddings):
+    """mem0's own local embedder with its default model, which Sentence Transformers runs in PyTorch."""
+
+    def __init__(self) -> None:
+        os.environ |= {"MEM0_TELEMETRY": "False", "MEM0_DIR": str(Path(tempfile.gettempdir(), "mem0-benchmark"))}
+        from mem0.embeddings.huggingface import HuggingFaceEmbedding
+
+        self._embedder = HuggingFaceEmbedding()
+        self.model: str = self._embedder.config.model
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return self._embedder.embed_batch(texts)
+
+    def embed_query(self, text: str) -> list[float]:
+        return self._embedder.embed(text)
+
+
 class System(Protocol):
     """What the benchmarks ask of a memory system. `settle` waits for its background work."""
 
