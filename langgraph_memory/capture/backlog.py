@@ -49,9 +49,9 @@ def counterparts(
 
 
 def missed_messages(
-    view: ThreadView, first: int, start: int, stop: int, mask: Callable[[str], str], private: Iterable[BaseMessage]
+    view: ThreadView, first: int, start: int, stop: int, mask: Callable[[str], str], off_record: Iterable[BaseMessage]
 ) -> list[BaseMessage]:
-    """The messages from `start` to `stop` that are not stored, forgotten or private, each turn with its question.
+    """The messages from `start` to `stop` that are not stored, forgotten or `off_record`, each with its question.
 
     None before `first` is looked at.
     """
@@ -59,8 +59,8 @@ def missed_messages(
     while turn_start > first and not view.is_from_user(view.messages[turn_start]):
         turn_start -= 1
     # Whether a reply repeats something forgotten depends on what its question was shown, so its whole turn is read.
-    private_ids = set(map(id, private))
-    messages = [message for message in view.messages[turn_start:stop] if id(message) not in private_ids]
+    left_out = set(map(id, off_record))
+    messages = [message for message in view.messages[turn_start:stop] if id(message) not in left_out]
     allowed_ids = {id(message) for step in view.steps(messages) for message in step.messages}
     earlier_ids = set(map(id, view.messages[turn_start:start]))
     stored = counterparts(view, messages, [row for row in stored_messages(view) if row.seq], mask, by_text=True)

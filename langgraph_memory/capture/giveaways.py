@@ -27,7 +27,7 @@ class Secrets:
     """What was said in private, beside what is on the record.
 
     Args:
-        told: The private messages of the user's, and the results of tools in those turns.
+        told: The private messages of the user's, the results of tools in those turns, and whatever stands in for them.
         replies: The assistant's replies in those turns.
         on_record: What the thread has that is stored anyway. A word from there gives nothing away.
         question: The user's newest message, which is on the record.
@@ -37,8 +37,8 @@ class Secrets:
         self, probe: Probe, *, told: Sequence[str], replies: Sequence[str], on_record: Sequence[str], question: str
     ) -> None:
         self._probe = probe
-        self._told = told
-        self._replies = replies
+        self._told = [text for text in told if text.strip()]
+        self._replies = [text for text in replies if text.strip()]
         self._on_record = on_record
         self._question = question
 
@@ -64,15 +64,16 @@ class Secrets:
     def _share_meaning_with(self, text: str) -> bool:
         """Whether a sentence is closer to a private message than the question explains. This finds paraphrases."""
         written, private = sentences(text), [*self._told, *self._replies]
-        if len(written) + len(private) > _MOST_COMPARED:
-            return True
         try:
-            similarities = self._probe.similarities([self._question, *written], [self._question, *private])
+            compare = self._probe.comparer()
+            if compare is None:
+                return False
+            if len(written) + len(private) > _MOST_COMPARED:
+                return True
+            similarities = compare([self._question, *written], [self._question, *private])
         except ModelError as error:
             logger.warning("A text is not stored, because it could not be compared with a private turn. %s", error)
             return True
-        if similarities is None:
-            return False
         # A sentence that answers the question is near a private message just as far as the question is.
         explained = similarities[1:, :1] * similarities[:1, 1:]
         return bool((similarities[1:, 1:] - explained).max() >= _RELATED)

@@ -1,7 +1,7 @@
 """Stores what is said in a thread word for word, each message exactly once."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -12,7 +12,6 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langgraph_memory.capture import backlog
 from langgraph_memory.capture.branches import Branches, IsOnBranch
 from langgraph_memory.capture.conversations import NewMessage, read_conversation
-from langgraph_memory.capture.giveaways import Secrets
 from langgraph_memory.capture.lessons import lessons_from_tool_calls
 from langgraph_memory.capture.private import PrivateTurns, mark_private
 from langgraph_memory.forgetting.forget import forget_late_echoes
@@ -136,13 +135,8 @@ class Recorder:
         marked = mark_private(self._threads, view, [*questions, *self._branches.edited_messages(view)])
         return marked if view.thread else None
 
-    def off_record(self, view: ThreadView) -> Iterator[BaseMessage]:
-        """The earlier messages that are private, or may repeat a private one."""
-        return PrivateTurns(self._threads, view).off_record()
-
-    def secrets(self, view: ThreadView) -> Secrets:
-        """What the thread's private turns said, which nothing that is stored may give away."""
-        return PrivateTurns(self._threads, view).secrets(self._probe)
+    def private_turns(self, view: ThreadView) -> PrivateTurns:
+        return PrivateTurns(self._threads, view, self._probe)
 
     def record_question(
         self, view: ThreadView, stored: StoredTexts, stored_before: Row | None, recall: UnsavedRecall
@@ -206,8 +200,8 @@ class Recorder:
         by_model = [row for row in rows if row.role != "user"]
         if not by_model:
             return set()
-        secrets = self.secrets(view)
-        return {row.id for row in by_model if secrets.are_given_away_by(row.text)}
+        private_turns = self.private_turns(view)
+        return {row.id for row in by_model if private_turns.are_given_away_by(row.text)}
 
     def record_handoff(self, view: ThreadView, phase: str, text: str, shown: Sequence[Shown]) -> Row:
         """Store what a phase hands to the next. A rerun that says something else makes a new revision."""
@@ -292,7 +286,8 @@ class Recorder:
         earlier = view.messages[start:question]
         if not any(message.content and role_of(message) != "system" and view.is_speech(message) for message in earlier):
             return newest_turn
-        return [*backlog.missed_messages(view, first, start, question, self._mask, self.off_record(view)), *newest_turn]
+        off_record = self.private_turns(view).off_record()
+        return [*backlog.missed_messages(view, first, start, question, self._mask, off_record), *newest_turn]
 
 
 def _digest(messages: Sequence[BaseMessage]) -> int:

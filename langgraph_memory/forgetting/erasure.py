@@ -124,9 +124,8 @@ class Eraser:
         if saver is not None:
             try:
                 delete_thread(saver, thread_id)
-            except (
-                Exception
-            ) as error:  # A saver may fail in any way. The next erasure tries again, or names the thread.
+            except Exception as error:
+                # A saver may fail in any way. The next erasure tries again, or names the thread.
                 name = saver_name(saver)
                 logger.warning("%s could not delete thread %r: %s", name, thread_id, type(error).__name__)
                 self._threads.amend(thread, lambda state: state.joined_by("", name))

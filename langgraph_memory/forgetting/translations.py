@@ -41,11 +41,12 @@ def translated_replies(reader: Reader, probe: Probe, memories: Sequence[Row]) ->
     if not suspects:
         return []
     try:
-        similarities = probe.similarities([sentence for _, sentence in suspects], [row.text for row in statements])
+        compare = probe.comparer()
+        if compare is None:
+            return []
+        similarities = compare([sentence for _, sentence in suspects], [row.text for row in statements])
     except ModelError as error:
         logger.warning("Replies in other languages could not be checked. %s", error)
-        return []
-    if similarities is None:
         return []
     matches = zip(suspects, similarities.max(axis=1), strict=True)
     return list({reply.pk: reply for (reply, _), similarity in matches if similarity >= _MIN_SIMILARITY}.values())

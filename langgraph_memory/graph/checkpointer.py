@@ -50,7 +50,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
     def __init__(self, database: CheckpointDatabase, guard: Guard | None = None) -> None:
         super().__init__()
         self._database = database
-        self._guard = guard
+        self.guard = guard
         self._anonymous_runs = AnonymousRuns(database)
         self._histories = HistoryCache()
         database.add_deletion_listener(self._histories.clear)
@@ -75,29 +75,29 @@ class Checkpointer(BaseCheckpointSaver[str]):
 
     def _saver(self, config: RunnableConfig | None) -> AbstractContextManager[BaseCheckpointSaver[str]]:
         """Ask the guard, then lend LangGraph's own saver to read with."""
-        if self._guard is not None and config is not None:
-            self._guard.check(config, False)
+        if self.guard is not None and config is not None:
+            self.guard.check(config, False)
         return self._database.saver(self.serde)
 
     @contextmanager
     def _guarded_write(self, config: RunnableConfig, values: Sequence[Any] = ()) -> Iterator[None]:
         """Ask the guard before and after a write. `values` are what a task wrote, and are empty for a checkpoint."""
-        anonymous_run = self._guard.check(config, True) if self._guard else None
+        anonymous_run = self.guard.check(config, True) if self.guard else None
         configurable = config["configurable"]
         watch: AbstractContextManager[None] = nullcontext()
         if anonymous_run is not None and not configurable.get("checkpoint_ns"):  # A subgraph's error may yet be caught.
             watch = self._anonymous_runs.write(anonymous_run, str(configurable["thread_id"]), values, self.serde)
         with watch:
             yield
-        if self._guard is not None:
-            self._guard.confirm(config)
+        if self.guard is not None:
+            self.guard.confirm(config)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._load(config, starting_run())
 
     def _load(self, config: RunnableConfig, starting: GraphRun | None) -> CheckpointTuple | None:
-        if self._guard is not None and starting is not None:
-            self._guard.begin(config, starting)
+        if self.guard is not None and starting is not None:
+            self.guard.begin(config, starting)
         with self._saver(config) as saver:
             return saver.get_tuple(_with_text_id(config))
 
@@ -132,8 +132,8 @@ class Checkpointer(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        if self._guard is not None:
-            metadata = cast(CheckpointMetadata, metadata | self._guard.notes(config))
+        if self.guard is not None:
+            metadata = cast(CheckpointMetadata, metadata | self.guard.notes(config))
         with self._guarded_write(config), self._database.saver(self.serde) as saver:
             return saver.put(_with_text_id(config), checkpoint, metadata, new_versions)
 
@@ -179,8 +179,8 @@ class Checkpointer(BaseCheckpointSaver[str]):
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         source = str(source_thread_id)
         target = str(target_thread_id)
-        if self._guard is not None:
-            self._guard.copy(source, target)
+        if self.guard is not None:
+            self.guard.copy(source, target)
         self._database.copy_thread(source, target)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:

@@ -32,7 +32,7 @@ class GuardedSaver(BaseCheckpointSaver[Any]):
     def __init__(self, saver: Saver, guard: Guard) -> None:
         super().__init__(serde=saver.serde)
         self.saver = saver
-        self._guard = guard
+        self.guard = guard
 
     def __repr__(self) -> str:
         return f"GuardedSaver({type(self.saver).__name__})"
@@ -47,7 +47,7 @@ class GuardedSaver(BaseCheckpointSaver[Any]):
         return self.saver.config_specs
 
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> GuardedSaver:
-        return GuardedSaver(self.saver.with_allowlist(extra_allowlist), self._guard)
+        return GuardedSaver(self.saver.with_allowlist(extra_allowlist), self.guard)
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         return self.saver.get_next_version(current, channel)
@@ -56,11 +56,11 @@ class GuardedSaver(BaseCheckpointSaver[Any]):
         if config is None:
             return
         if starting is not None:
-            self._guard.begin(config, starting)
-        self._guard.check(config, False)
+            self.guard.begin(config, starting)
+        self.guard.check(config, False)
 
     def _with_notes(self, config: RunnableConfig, metadata: CheckpointMetadata) -> CheckpointMetadata:
-        return cast(CheckpointMetadata, metadata | self._guard.notes(config))
+        return cast(CheckpointMetadata, metadata | self.guard.notes(config))
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         self._admit_read(config, starting_run())
@@ -87,20 +87,20 @@ class GuardedSaver(BaseCheckpointSaver[Any]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        self._guard.check(config, True)
+        self.guard.check(config, True)
         saved = self.saver.put(config, checkpoint, self._with_notes(config, metadata), new_versions)
-        self._guard.confirm(config)
+        self.guard.confirm(config)
         return saved
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        self._guard.check(config, True)
+        self.guard.check(config, True)
         self.saver.put_writes(config, writes, task_id, *_path_for(self.saver.put_writes, task_path))
-        self._guard.confirm(config)
+        self.guard.confirm(config)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        self._guard.copy(str(source_thread_id), str(target_thread_id))
+        self.guard.copy(str(source_thread_id), str(target_thread_id))
         self.saver.copy_thread(source_thread_id, target_thread_id)
 
     def delete_thread(self, thread_id: str) -> None:
@@ -138,20 +138,20 @@ class GuardedSaver(BaseCheckpointSaver[Any]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        await in_thread(self._guard.check, config, True)
+        await in_thread(self.guard.check, config, True)
         saved = await self.saver.aput(config, checkpoint, self._with_notes(config, metadata), new_versions)
-        await in_thread(self._guard.confirm, config)
+        await in_thread(self.guard.confirm, config)
         return saved
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await in_thread(self._guard.check, config, True)
+        await in_thread(self.guard.check, config, True)
         await self.saver.aput_writes(config, writes, task_id, *_path_for(self.saver.aput_writes, task_path))
-        await in_thread(self._guard.confirm, config)
+        await in_thread(self.guard.confirm, config)
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        await in_thread(self._guard.copy, str(source_thread_id), str(target_thread_id))
+        await in_thread(self.guard.copy, str(source_thread_id), str(target_thread_id))
         await self.saver.acopy_thread(source_thread_id, target_thread_id)
 
     async def adelete_thread(self, thread_id: str) -> None:

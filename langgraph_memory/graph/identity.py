@@ -24,7 +24,7 @@ from langgraph_memory.errors import MissingUserError, UsageError
 from langgraph_memory.forgetting.erasure import Eraser
 from langgraph_memory.forgetting.savers import Saver, SeenSavers
 from langgraph_memory.graph import history
-from langgraph_memory.graph.checkpointer import Checkpointer
+from langgraph_memory.graph.checkpointer import Checkpointer, Guard
 from langgraph_memory.graph.claims import ThreadClaims, is_erased_turn
 from langgraph_memory.graph.guarded import GuardedSaver
 from langgraph_memory.graph.late_writes import LateWrites
@@ -223,6 +223,11 @@ def _keeper_name(apps_saver: Saver | None, runtime: Runtime[Any] | None) -> str 
     return None if apps_saver is None else saver_name(apps_saver)
 
 
+def _guard_of(config: RunnableConfig) -> Guard | None:
+    saver = config["configurable"].get(CONFIG_KEY_CHECKPOINTER)
+    return saver.guard if isinstance(saver, (Checkpointer, GuardedSaver)) else None
+
+
 class ThreadEntrance:
     """Lets a memory node into a thread, on whichever checkpointer, and notes that checkpointer for erasure.
 
@@ -288,8 +293,11 @@ class ThreadEntrance:
         thread = self._threads.find(scope.thread_id)
         run = private_apis.run_of_node(config["configurable"])
         if run and apps_saver is not None:
+            # If this turn is erased already, no erasure counts as known, so that what the run saves is deleted too.
             erased_at = None if thread is None or is_erased_turn(thread, messages) else thread.state.erased_at
             self._late_writes.watch(outermost(run), apps_saver, scope.thread_id, erased_at)
+        if thread and thread.state.erased_at and (guard := _guard_of(config)):
+            guard.confirm(config)  # With `durability="exit"`, no write has yet shown that the transcript is erased.
         if thread is None or thread.space != scope.space or thread.state.erased_at or thread.state.refused_ids:
             thread = self._claims.enter(scope, saver, messages, config)
         else:

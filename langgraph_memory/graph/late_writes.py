@@ -26,7 +26,7 @@ class LateWrites:
         self._watched: WeakSet[GraphRun] = WeakSet()
 
     def watch(self, run: GraphRun, saver: Saver, thread_id: str, erased_at: int | None) -> None:
-        """When the run ends, delete its thread from `saver` if it has had any erasure but the one at `erased_at`."""
+        """When the run ends, delete its thread from `saver` if the thread's last erasure is not `erased_at`."""
 
         def delete_if_erased() -> None:
             thread = self._threads.find(thread_id)

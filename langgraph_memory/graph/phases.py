@@ -97,9 +97,9 @@ class _Phase:
     def _first_prompt(self, step: TurnStep) -> tuple[list[BaseMessage], Sequence[Shown]]:
         """The first phase sees the thread and its memories, because the request may depend on them.
 
-        It sees neither a private turn nor the replies after one, since its hand-off is stored whatever it says.
+        It sees neither a private turn nor a reply that was withheld, since its hand-off is stored whatever it says.
         """
-        private_ids = set(map(id, self.recorder.off_record(step.view)))
+        private_ids = set(map(id, self.recorder.private_turns(step.view).off_record()))
         on_record = [message for message in step.view.messages if id(message) not in private_ids]
         prompt = self.turns.window(step, self._system_prompt(), messages=on_record if private_ids else None).prompt()
         # A sub-agent that has memory too must not store these messages again, nor show their blocks twice.

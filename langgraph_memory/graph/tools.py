@@ -85,7 +85,7 @@ def make_tools(
         view = step_of(runtime).view
         if view.is_private_turn:
             raise UsageError("Nothing is saved in this turn, because it is private. Go on without saving.")
-        if recorder.secrets(view).are_given_away_by(text):
+        if recorder.private_turns(view).are_given_away_by(text):
             raise UsageError(
                 "This was not saved, because it may give a private turn away. Leave out what was said there."
             )

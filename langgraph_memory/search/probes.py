@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -104,26 +105,34 @@ class PerEmbedder(Generic[Fitted]):
         self._known: dict[tuple[str | None, int], Fitted | None] = {}
         self._retry_at = 0.0
 
-    def get(self, *, wait: bool = False) -> Fitted | None:
-        """What was fitted for the store's embedder. Without `wait`, it is `None` while a slow embedder is at work."""
+    def get(self) -> Fitted | None:
+        """What was fitted for the store's embedder. It is also `None` while that is down, or a slow one is at work."""
+        try:
+            return self._fitted(self._vectorizer.examples if time.monotonic() >= self._retry_at else None)
+        except ModelError as error:
+            if error.retry_after is None:
+                logger.warning("The embedder could not be calibrated, and will be tried again. %s", error)
+            delay = _RETRY_SECONDS if error.retry_after is None else min(error.retry_after, _RETRY_SECONDS)
+            self._retry_at = time.monotonic() + delay
+            return None
+
+    def wait_for(self) -> Fitted | None:
+        """Like `get`, but it waits for a slow embedder, and raises `ModelError` for one that is down."""
+        return self._fitted(self._vectorizer.documents)
+
+    def _fitted(self, embed: Callable[[Sequence[str]], Vectors] | None) -> Fitted | None:
+        """Without `embed`, this only looks at what the process knows already."""
         embedder = self._vectorizer.embedder_name()
         key = embedder, self._vectorizer.switches
-        if embedder and key not in self._known and (wait or time.monotonic() >= self._retry_at):
-            try:
-                self._known[key] = self._load_or_fit(embedder, wait)
-            except ModelError as error:
-                if error.retry_after is None:
-                    logger.warning("The embedder could not be calibrated, and will be tried again. %s", error)
-                delay = _RETRY_SECONDS if error.retry_after is None else min(error.retry_after, _RETRY_SECONDS)
-                self._retry_at = time.monotonic() + delay
+        if embedder and embed and key not in self._known:
+            self._known[key] = self._load_or_fit(embedder, embed)
         return self._known.get(key)
 
-    def _load_or_fit(self, embedder: str, wait: bool) -> Fitted | None:
+    def _load_or_fit(self, embedder: str, embed: Callable[[Sequence[str]], Vectors]) -> Fitted | None:
         key = calibration_key(embedder, self._sentences)  # Other sentences in a later release make a new fit.
         if stored := self._ledger.meta(key):
             fields = orjson.loads(stored)
             return self._load(fields) if fields else None
-        embed = self._vectorizer.documents if wait else self._vectorizer.examples
         fitted = self._fit(embed(self._sentences))
         as_json = orjson.dumps(list(fitted or ()), default=np.ndarray.tolist)
         # On a full disk the search still goes on, and the next process makes the fit again.
@@ -152,14 +161,15 @@ class Probe:
             return None
         return float(calibration.direction @ vector) + calibration.offset
 
-    def similarities(self, texts: Sequence[str], others: Sequence[str]) -> Vectors | None:
-        """How alike each text is to each of the others, from 0 for unrelated to 1 for the same.
+    def comparer(self) -> Callable[[Sequence[str], Sequence[str]], Vectors] | None:
+        """A function that says how alike each of some texts is to each of others: 0 for unrelated, 1 for the same.
 
-        It is `None` for an embedder that has no probe, and raises `ModelError` while the embedder is down.
+        An embedder that has no probe has none. This call and that function raise `ModelError` if the embedder is down.
         """
+        calibration = self._calibration.wait_for()
+        return calibration and partial(self._similarities, calibration.unrelated_cosine)
+
+    def _similarities(self, unrelated_cosine: float, texts: Sequence[str], others: Sequence[str]) -> Vectors:
         vectors = self._vectorizer.documents([*texts, *others])
-        calibration = self._calibration.get(wait=True)
-        if calibration is None:
-            return None
         cosines = vectors[: len(texts)] @ vectors[len(texts) :].T
-        return np.asarray((cosines - calibration.unrelated_cosine) / (1 - calibration.unrelated_cosine), np.float32)
+        return np.asarray((cosines - unrelated_cosine) / (1 - unrelated_cosine), np.float32)

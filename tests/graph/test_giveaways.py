@@ -1,10 +1,16 @@
 """What a model writes after a private turn is stored only if it gives nothing of that turn away."""
 
+from datetime import timedelta
+from unittest.mock import Mock
+
 import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import RemoveMessage
 from langchain_core.tools import ToolException, tool
 
+from langgraph_memory.testing import ScriptedChatModel
 from tests.support.embeddings import WatchedEmbeddings
-from tests.support.recall import DEFAULT
+from tests.support.recall import DEFAULT, REAL
 from tests.support.turns import Chat, as_text, calling, chain, config, extractor, stored
 
 SECRET = "I have lupus."
@@ -119,11 +125,71 @@ def test_a_client_that_sends_its_history_again_does_not_get_it_stored(open_memor
     assert stored(chat.memory) == ["Tips for the beach?", "Thanks.", "Bye."]
 
 
-def test_a_reply_that_cannot_be_compared_is_not_stored(open_memory):
+def test_a_reply_that_cannot_be_compared_is_not_stored(open_memory, monkeypatch):
+    chat = after_a_private_turn(open_memory, embeddings=REAL)
+    chat.script("Boil the pasta. " * 200, "Boil the pasta.")
+    chat.say("How do I cook pasta?")
+    with monkeypatch.context() as patch:
+        patch.setattr(REAL, "embed_documents", Mock(side_effect=ConnectionError))
+        chat.say("How do I cook spaghetti?")
+    chat.say("How do I cook penne?")
+    assert stored(chat.memory)[2:] == ["How do I cook penne?", "Boil the pasta."]
+
+
+def test_an_embedder_that_cannot_compare_is_not_sent_the_private_turn(open_memory):
     embeddings = WatchedEmbeddings()
-    chat = after_a_private_turn(open_memory, embeddings=embeddings)
-    chat.script("Step by step. " * 200, "Take a towel.")
-    chat.say("Tell me a long story.")
-    embeddings.down = True
+    chat = Chat(open_memory, ["Take a towel."], embeddings=embeddings)
+    chat.say(SECRET, remember=False, recall=False)
+    embeddings.sent.clear()
+    chat.script("Pack sunscreen.")
     chat.say("What should I pack?")
-    assert stored(chat.memory) == ["Tell me a long story.", "What should I pack?"]
+    assert "Pack sunscreen." in stored(chat.memory)
+    assert SECRET not in embeddings.sent
+
+
+def trimming(chat, keep):
+    def trim(state):
+        return {"messages": [RemoveMessage(id=message.id) for message in state["messages"][:-keep]]}
+
+    memory = chat.memory
+    chat.graph = chain(memory.recall, memory.respond, memory.remember, trim, checkpointer=memory.checkpointer)
+    return chat
+
+
+@pytest.mark.parametrize("keep", [1, 2, 4])
+def test_a_withheld_reply_stands_in_for_a_private_turn_that_is_trimmed_away(open_memory, keep):
+    chat = trimming(Chat(open_memory, ["Sorry about the lupus."], cache_ttl=timedelta(hours=1)), keep)
+    chat.say(SECRET, remember=False)
+    chat.script("You have lupus.")
+    for _ in range(4):
+        chat.say("What is the capital of France?")
+    chat.script("Paris.")
+    assert chat.say("What is the capital of France?", "other")["messages"][-1].text == "Paris."
+    assert "lupus" not in everything(chat)
+
+
+@pytest.mark.parametrize("thread", ["t", None])
+def test_a_client_that_sends_only_its_last_messages(open_memory, thread):
+    chat, history = Chat(open_memory, ["Sweet.", "OK.", "Mind your lupus.", "As I said, lupus.", "Bye."]), []
+    graph = chain(chat.memory.recall, chat.memory.respond, chat.memory.remember)
+    for text in ("I keep bees.", SECRET, "Tips for the beach?", "Why?", "Thanks."):
+        history.append(("user", text))
+        result = graph.invoke({"messages": history[-3:]}, config(thread, remember=text != SECRET))
+        history.append(("assistant", result["messages"][-1].text))
+    assert "Bye." in everything(chat)
+    assert "lupus" not in everything(chat)
+
+
+def test_a_sub_agent_does_not_save_it(open_memory):
+    @tool
+    def delegate(task: str) -> str:
+        """Hand a task to the note taker."""
+        return note_taker.invoke({"messages": task})["messages"][-1].text
+
+    chat = after_a_private_turn(open_memory, agent=True, tools=[delegate])
+    model = ScriptedChatModel(replies=[calling(("memory_save", {"text": "Has lupus"})), "OK."])
+    note_taker = create_agent(model, chat.memory.tools(), middleware=[chat.memory.middleware()])
+    chat.script(calling(("delegate", {"task": "Note the lupus."})), "Done.")
+    chat.say("Go on.")
+    assert "may give a private turn away" in as_text(model.prompts[-1])
+    assert "lupus" not in everything(chat)

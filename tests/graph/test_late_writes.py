@@ -108,6 +108,21 @@ def test_however_the_run_ends(memory, open_memory, saver, ending, durability, wa
     assert everything_in(saver) == "[]"
 
 
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("saver", ["ours", "guarded"], indirect=True)
+def test_an_erasure_before_the_first_memory_node(memory, saver, way):
+    """With `durability="exit"`, the run has written nothing by then."""
+    chain(memory.recall, memory.respond, checkpointer=saver).invoke({"messages": "Hello."}, config())
+
+    def erase(_):
+        memory.for_user("u").erase()
+
+    graph = chain(erase, memory.recall, memory.respond, memory.remember, checkpointer=saver)
+    with pytest.raises(AccessError, match="erased"):
+        run(graph, QUESTION, config(), way, durability="exit")
+    assert memory.for_user("u").list() == []
+
+
 def test_resuming_an_erased_turn(memory, open_memory):
     """It is refused, and the transcript that the erasure could not reach goes."""
     saver = InMemorySaver()
