@@ -1,6 +1,6 @@
 """What a running store's users wait for: another user's erasure, an overwritten item, and a restart after SIGTERM.
 
-    python benchmarks/upkeep.py [--users 1500] [--cases erasure overwrite restart]
+    python benchmarks/upkeep.py [--users 1000] [--cases erasure overwrite restart]
 
 Each user has 100 messages of made-up words. The embedder is a table of random vectors, and the model is instant.
 """
@@ -58,35 +58,43 @@ def files_of(folder):
 
 
 def erasure(folder):
-    """One user takes turns while another is erased, and then as many turns again with nothing else going on."""
+    """One user takes turns while another is erased, and then a third takes as many with nothing else going on.
+
+    The erasure lasts until all its jobs are done. The ratio is that of the slowest turns of the two series. Each has a
+    new user, because turns get slower as their user's memories grow.
+    """
     numbers, run = count(), time.time_ns()
     rows = []
     with open_memory(folder) as memory, ThreadPoolExecutor(1) as background:
         graph = memory.graph()
 
-        def timed_turn():
+        def new_user(name):
+            user = f"{name}{run}n{next(numbers)}"
+            add_user(memory, user)
+            turn(graph, user, user, f"{sentence()} said{user}z")
+            memory.flush()
+            return user
+
+        def timed_turn(user):
             time.sleep(SECONDS_BETWEEN_TURNS)
-            return milliseconds(turn, graph, "u1", f"{run}/{next(numbers) // TURNS_PER_THREAD}", sentence())
+            return milliseconds(turn, graph, user, f"{user}/{next(numbers) // TURNS_PER_THREAD}", sentence())
 
         def erase(user):
             return milliseconds(memory.for_user(user).erase), milliseconds(memory.flush) / 1000
 
-        doomed = [f"gone{run}n{number}" for number in range(ROUNDS)]
-        for user in doomed:
-            add_user(memory, user)
-            turn(graph, user, user, f"{sentence()} said{user}z")
-        timed_turn()
-        for user in doomed:
-            memory.flush()
-            erasing = background.submit(erase, user)
-            during = []
+        for _ in range(ROUNDS):
+            doomed, bystander, undisturbed = map(new_user, ("gone", "stays", "stays"))
+            erasing = background.submit(erase, doomed)
+            during = [timed_turn(bystander)]
             while not erasing.done():
-                during.append(timed_turn())
-            usual = [timed_turn() for _ in during]
-            rows.append([*erasing.result(), median(usual), max(usual), max(during), max(during) / max(usual)])
+                during.append(timed_turn(bystander))
+            memory.flush()
+            usual = [timed_turn(undisturbed) for _ in during]
+            turns = [median(usual), median(during), max(usual), max(during)]
+            rows.append([*erasing.result(), *turns, max(during) / max(usual)])
     left = [file.name for file in files_of(folder) if f"saidgone{run}".encode() in file.read_bytes()]
     assert not left, f"erased text is left in {left}"
-    header = ["erase(), ms", "flush(), s", "usual turn, ms", "slowest usual", "slowest during erasure", "ratio"]
+    header = ["erase(), ms", "flush(), s", "usual turn, ms", "in erasure", "slowest usual", "in erasure", "ratio"]
     rounds = [[number, *row] for number, row in enumerate(rows, 1)]
     print_table(["round", *header], [*rounds, ["median", *map(median, zip(*rows, strict=True))]])
 
@@ -153,7 +161,7 @@ CASES = {case.__name__: case for case in (erasure, overwrite, restart)}
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--users", type=int, default=1500)
+    parser.add_argument("--users", type=int, default=1000, help="1,000 make a store of about 300 MB")
     parser.add_argument("--cases", nargs="*", choices=CASES, default=list(CASES))
     parser.add_argument("--keep", type=Path, help="a folder for the store; if it exists, it is not filled again")
     options = parser.parse_args()

@@ -7,11 +7,14 @@ lock at each of its many statements, and would wait for one more call every time
 import time
 
 from langgraph_memory.storage.database import Database
+from langgraph_memory.support.turnstile import CpuUsage
 
 _BUSY_SECONDS = 0.25
 """The process counts as busy for this long after a turn or a search has read the ledger."""
-_PAUSE_SECONDS = 0.008
-"""A turn reads the ledger more often than this while it is at work."""
+_UNDER_WAY_SECONDS = 1.0
+"""A turn that was held up may still be at work this long after it has read the ledger."""
+_PAUSE_SECONDS = 0.004
+"""A turn that is at work does not stop computing for this long."""
 _LONGEST_WAIT_SECONDS = 0.08
 """A process that never pauses must still get its indexing done."""
 _VECTORS_WHEN_BUSY = 16
@@ -19,10 +22,16 @@ _VECTORS_WHEN_IDLE = 125
 
 
 def give_way(db: Database) -> None:
-    """Wait for a pause between turns and searches."""
+    """Wait for a pause between turns and searches.
+
+    The pause is measured from now on, because a turn that the last call to Chroma held up has shown no sign of life.
+    """
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
-    while (wait := min(db.last_look_up + _PAUSE_SECONDS, deadline) - time.monotonic()) > 0:
-        time.sleep(wait)
+    while time.monotonic() < min(deadline, db.last_look_up + _UNDER_WAY_SECONDS):
+        usage = CpuUsage()
+        time.sleep(_PAUSE_SECONDS)
+        if usage.is_idle():
+            return
 
 
 def vectors_per_call(db: Database) -> int:

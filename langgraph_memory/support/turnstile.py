@@ -15,8 +15,18 @@ _PLACES = 2
 _CHECK_SECONDS = 0.003
 """How often the first thread in the queue checks whether those inside are still computing."""
 _IDLE_SHARE = 0.25
-"""A process that used less than this share of a core since the last check is waiting, as it does for a database."""
+"""A process that used less than this share of a core is waiting, as it does for a database."""
 _LONGEST_STAY_SECONDS = 0.2
+
+
+class CpuUsage:
+    """How much the whole process has computed since this was made."""
+
+    def __init__(self) -> None:
+        self._began, self._used = time.monotonic(), time.process_time()
+
+    def is_idle(self) -> bool:
+        return time.process_time() - self._used < _IDLE_SHARE * (time.monotonic() - self._began)
 
 
 class Turnstile(ForkAware):
@@ -59,12 +69,10 @@ class Turnstile(ForkAware):
     def _enter(self) -> None:
         with self._queue, self._has_room:
             while len(self._entered_at) >= _PLACES:
-                began, used = time.monotonic(), time.process_time()
+                usage = CpuUsage()
                 if not self._has_room.wait(_CHECK_SECONDS) and self._entered_at:
-                    now = time.monotonic()
-                    is_idle = time.process_time() - used < _IDLE_SHARE * (now - began)
                     oldest, entered_at = next(iter(self._entered_at.items()))
-                    if is_idle or now - entered_at > _LONGEST_STAY_SECONDS:
+                    if usage.is_idle() or time.monotonic() - entered_at > _LONGEST_STAY_SECONDS:
                         del self._entered_at[oldest]
             self._entered_at[threading.get_ident()] = time.monotonic()
 
