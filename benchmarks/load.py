@@ -135,9 +135,9 @@ def load(options, postgres, chroma, say):
                 start()
                 say(f"{name} was killed and started again")
         until_acknowledged = time.monotonic() - began
+        say(f"waiting for the workers: {memory.status().pending}")
         while (status := memory.status()).pending or status.failed:
-            say(f"waiting for the workers: {status.pending}, {len(status.failed)} to be tried again")
-            time.sleep(max(2, until_acknowledged / 50))
+            time.sleep(until_acknowledged / 100)  # The ratio is then at most 0.01 too high.
         until_indexed = time.monotonic() - began
         ratio = until_indexed / until_acknowledged
         say(f"acknowledged in {until_acknowledged:.0f} s, and in Chroma in {until_indexed:.0f} s: {ratio:.2f} times")
