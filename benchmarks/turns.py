@@ -237,6 +237,9 @@ async def crowd(folder: Path) -> None:
         now = time.perf_counter()
         collections.append(now if phase == "start" else 1000 * (now - collections.pop()))
 
+    async def all_turns(graph: Any, name: str) -> None:
+        await asyncio.gather(*(graph.ainvoke(*question(f"{name}{user}", str(user))) for user in range(CROWD)))
+
     async def longest_wait(turns: asyncio.Future[Any], wait: Callable[[], Awaitable[Any]]) -> float:
         longest = 0.0
         while not turns.done():
@@ -262,7 +265,7 @@ async def crowd(folder: Path) -> None:
                 gc.freeze()
             collections[:] = [0.0]
             embeddings.seconds, embeddings.most_in_flight, started = EMBEDDER_SECONDS, 0, time.perf_counter()
-            turns = asyncio.gather(*(graph.ainvoke(*question(f"{name}{user}", str(user))) for user in range(CROWD)))
+            turns = asyncio.create_task(all_turns(graph, name))  # They start after the waits below have begun.
             waits = await asyncio.gather(
                 longest_wait(turns, lambda: asyncio.sleep(TICK_SECONDS)),
                 longest_wait(turns, lambda: asyncio.to_thread(time.sleep, TICK_SECONDS)),
