@@ -164,10 +164,10 @@ class Pool:
 
         terms, postings = self.terms, self.postings
         if kept < len(keep_passage):  # Most updates only add rows, and can skip this copy.
-            keep_posting = keep_passage[postings["passage"]]
+            keep_posting = keep_passage.take(postings["passage"])
             terms = terms[keep_posting]
             postings = postings.compress(keep_posting)
-            postings["passage"] = _renumbering(keep_passage)[postings["passage"]]
+            postings["passage"] = _renumbering(keep_passage).take(postings["passage"])
         added.postings["passage"] += kept
         positions = terms.searchsorted(added.terms, "right")
         terms = np.insert(terms, positions, added.terms)
@@ -267,9 +267,10 @@ class Pool:
     def first_mentions(self) -> Indices:
         """For each row, how many of its terms occur in no earlier row."""
         pks = self.table["pk"]
-        pk_of_posting = pks[self.passages["row"]][self.postings["passage"]]
-        term_starts = np.diff(self.terms, prepend=-1).nonzero()[0]
-        first_pk_of_term = np.minimum.reduceat(pk_of_posting, term_starts)
+        pk_of_posting = pks[self.passages["row"]].take(self.postings["passage"])
+        starts_term = np.ones(len(self.terms), bool)
+        starts_term[1:] = self.terms[1:] != self.terms[:-1]
+        first_pk_of_term = np.minimum.reduceat(pk_of_posting, starts_term.nonzero()[0])
         order = pks.argsort()
         first_row_of_term = order[pks[order].searchsorted(first_pk_of_term)]
         return np.bincount(first_row_of_term, minlength=len(pks))
