@@ -24,6 +24,7 @@ from langgraph_sdk import get_sync_client
 
 from langgraph_memory import Memory
 from langgraph_memory.inspector.api import Inspector
+from langgraph_memory.testing import ScriptedChatModel
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.support.dev_server import DevServer
@@ -111,7 +112,7 @@ async def other_processes(store, queries):
 async def measure(texts, questions):
     queries = itertools.cycle(questions)
     with tempfile.TemporaryDirectory() as store:
-        with Memory(store, embeddings="local:multilingual", consolidate=False) as memory:
+        with Memory(store, model=ScriptedChatModel(), embeddings="local:multilingual", consolidate=False) as memory:
             for start in range(0, len(texts), 50):
                 said = zip(itertools.cycle(("user", "assistant")), texts[start : start + 50])
                 memory.for_user("u").add_messages(list(said), thread_id=str(start))

@@ -85,18 +85,22 @@ def check(options, app):
 
 
 def recall(options, app, settings):
-    """Return the seconds of each recall, and whether it found its memory. No user is asked twice, so no cache helps."""
+    """Return the seconds of each user's first and second recall, and whether it found its memory.
+
+    The first reads a small space whole. The second finds it in RAM or, with `ram_mb=0`, asks Chroma.
+    """
     rng = random.Random(app)
-    results = []
+    results = {"first": [], "second": []}
     users = range(app, options.users, APPS)
     with open_memory(options, background=False, **settings) as memory:
         memory.for_user("u0").context("warming up")
         time.sleep(5)  # Chroma's client loads in the background.
         for user in rng.sample(users, min(options.queries, len(users))):
-            wanted = rng.choice(texts_of(user, options.each))
-            began = time.perf_counter()
-            block = memory.for_user(f"u{user}").context(" ".join(wanted.split()[:6]))
-            results.append((time.perf_counter() - began, wanted in block))
+            for of_its_kind in results.values():
+                wanted = rng.choice(texts_of(user, options.each))
+                began = time.perf_counter()
+                block = memory.for_user(f"u{user}").context(" ".join(wanted.split()[:6]))
+                of_its_kind.append((time.perf_counter() - began, wanted in block))
     return results
 
 
@@ -148,9 +152,10 @@ def measure(options, say):
     with ProcessPoolExecutor(APPS, PROCESSES) as apps:
         for label, settings in (("default settings", {}), ("ram_mb=0", {"ram_mb": 0})):
             runs = [apps.submit(recall, options, app, settings) for app in range(APPS)]
-            seconds, found = zip(*(result for run in runs for result in run.result()), strict=True)
-            p50, p95, p99 = np.percentile(seconds, [50, 95, 99]) * 1000
-            say(f"recall, {label}: p50 {p50:.0f}, p95 {p95:.0f}, p99 {p99:.0f} ms; found {sum(found)} of {len(found)}")
+            for which in ("first", "second"):
+                seconds, found = zip(*(result for run in runs for result in run.result()[which]), strict=True)
+                p50, p95 = np.percentile(seconds, [50, 95]) * 1000
+                say(f"{which} recall, {label}: p50 {p50:.0f}, p95 {p95:.0f} ms; found {sum(found)} of {len(found)}")
         wrong = sum(apps.map(check, [options] * APPS, range(APPS)))
     say(f"users with a lost or doubled memory: {wrong}")
     with open_memory(options, background=False) as memory:
