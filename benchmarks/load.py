@@ -96,11 +96,11 @@ def recall(options, app, settings):
         memory.for_user("u0").context("warming up")
         time.sleep(5)  # Chroma's client loads in the background.
         for user in rng.sample(users, min(options.queries, len(users))):
-            for of_its_kind in results.values():
+            for recalls in results.values():
                 wanted = rng.choice(texts_of(user, options.each))
                 began = time.perf_counter()
                 block = memory.for_user(f"u{user}").context(" ".join(wanted.split()[:6]))
-                of_its_kind.append((time.perf_counter() - began, wanted in block))
+                recalls.append((time.perf_counter() - began, wanted in block))
     return results
 
 

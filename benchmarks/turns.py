@@ -234,6 +234,7 @@ async def crowd(folder: Path) -> None:
     collections: list[float] = []
 
     def time_collection(phase: str, _: object) -> None:
+        """Note when a collection starts, and replace that with its milliseconds when it stops."""
         now = time.perf_counter()
         collections.append(now if phase == "start" else 1000 * (now - collections.pop()))
 

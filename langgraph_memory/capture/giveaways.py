@@ -4,7 +4,7 @@ A reply that is not stored costs little, and a secret that is stored costs much,
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from langgraph_memory.errors import ModelError
@@ -24,22 +24,22 @@ _MOST_COMPARED = 100
 
 
 class Secrets:
-    """What was said in private, beside what is on the record.
+    """What a thread's private turns said.
 
     Args:
-        told: The private messages of the user's, the results of tools in those turns, and whatever stands in for them.
+        told: The private messages of the user's, those turns' tool results, and what remains of trimmed ones.
         replies: The assistant's replies in those turns.
-        on_record: What the thread has that is stored anyway. A word from there gives nothing away.
-        question: The user's newest message, which is on the record.
+        stored: The thread's stored messages. A word from one of them, or from the question, gives nothing away.
+        question: The user's newest message.
     """
 
     def __init__(
-        self, probe: Probe, *, told: Sequence[str], replies: Sequence[str], on_record: Sequence[str], question: str
+        self, probe: Probe, *, told: Sequence[str], replies: Sequence[str], stored: Iterable[str], question: str
     ) -> None:
         self._probe = probe
         self._told = [text for text in told if text.strip()]
         self._replies = [text for text in replies if text.strip()]
-        self._on_record = on_record
+        self._on_record = [question, *stored]
         self._question = question
 
     def are_given_away_by(self, text: str) -> bool:

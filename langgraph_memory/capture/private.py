@@ -49,7 +49,10 @@ class PrivateTurns:
                 yield message
 
     def are_given_away_by(self, text: str) -> bool:
-        """Whether a text that a model wrote must not be stored. A sub-agent has no transcript to compare with."""
+        """Whether a text that a model wrote must not be stored.
+
+        A sub-agent's messages are not the thread's, so its texts cannot be compared, and all count as giveaways.
+        """
         return self.exist and (self._view.mode.is_delegated or self._secrets.are_given_away_by(text))
 
     @cached_property
@@ -64,7 +67,7 @@ class PrivateTurns:
             elif not has_seen_private and self._is_unstored(message):  # It stands in for a turn that is out of sight.
                 told.append(spoken_text(message))
         question = self._view.question_text
-        return Secrets(self._probe, told=told, replies=replies, on_record=[question, *self._stored], question=question)
+        return Secrets(self._probe, told=told, replies=replies, stored=self._stored, question=question)
 
     def _is_unstored(self, message: BaseMessage) -> bool:
         """Whether a model or a tool wrote a message, and its text is not stored."""

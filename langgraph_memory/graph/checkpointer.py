@@ -44,6 +44,20 @@ class Guard(Protocol):
         """Runs before a thread is copied, so that the copy can be given the same owner."""
 
 
+def admit_read(guard: Guard | None, config: RunnableConfig | None, starting: GraphRun | None = None) -> None:
+    """Raise unless the guard allows a read. `starting` is the run, if the read is for its first checkpoint."""
+    if guard is None or config is None:
+        return
+    if starting is not None:
+        guard.begin(config, starting)
+    guard.check(config, False)
+
+
+def with_notes(guard: Guard | None, config: RunnableConfig, metadata: CheckpointMetadata) -> CheckpointMetadata:
+    """A checkpoint's metadata, with what the guard adds to it."""
+    return metadata if guard is None else cast(CheckpointMetadata, metadata | guard.notes(config))
+
+
 class Checkpointer(BaseCheckpointSaver[str]):
     """Saves threads in a checkpoint database, from sync and async code. A guard can keep users to their own threads."""
 
@@ -73,10 +87,11 @@ class Checkpointer(BaseCheckpointSaver[str]):
         """Where the checkpoints are kept."""
         return self._database.location
 
-    def _saver(self, config: RunnableConfig | None) -> AbstractContextManager[BaseCheckpointSaver[str]]:
+    def _saver(
+        self, config: RunnableConfig | None, starting: GraphRun | None = None
+    ) -> AbstractContextManager[BaseCheckpointSaver[str]]:
         """Ask the guard, then lend LangGraph's own saver to read with."""
-        if self.guard is not None and config is not None:
-            self.guard.check(config, False)
+        admit_read(self.guard, config, starting)
         return self._database.saver(self.serde)
 
     @contextmanager
@@ -96,9 +111,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         return self._load(config, starting_run())
 
     def _load(self, config: RunnableConfig, starting: GraphRun | None) -> CheckpointTuple | None:
-        if self.guard is not None and starting is not None:
-            self.guard.begin(config, starting)
-        with self._saver(config) as saver:
+        with self._saver(config, starting) as saver:
             return saver.get_tuple(_with_text_id(config))
 
     def list(
@@ -132,8 +145,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        if self.guard is not None:
-            metadata = cast(CheckpointMetadata, metadata | self.guard.notes(config))
+        metadata = with_notes(self.guard, config, metadata)
         with self._guarded_write(config), self._database.saver(self.serde) as saver:
             return saver.put(_with_text_id(config), checkpoint, metadata, new_versions)
 

@@ -6,14 +6,14 @@ a node sees it, so the thread's state names those messages, and prompts and memo
 
 from collections.abc import Sequence
 
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_memory.errors import AccessError
 from langgraph_memory.graph import history
 from langgraph_memory.graph.history import History
 from langgraph_memory.models.messages import asked_at
-from langgraph_memory.prompt.thread import last_user_index, message_key
+from langgraph_memory.prompt.thread import id_key, last_user_index
 from langgraph_memory.scopes import Scope
 from langgraph_memory.storage.threads import Thread, Threads, ThreadState, another_users, erased_during_turn
 
@@ -56,8 +56,8 @@ class ThreadClaims:
         """Make a thread the caller's. Of its earlier messages, only those that are known to be theirs are stored."""
         _check_author(scope, earlier)
         thread = self._threads.find(str(scope.thread_id))
-        # Refused messages are kept out as such, which ends if the user sends them again.
-        refused = {message_key(HumanMessage("", id=id_)) for id_ in thread.state.refused_ids} if thread else set()
+        # A refused message is not marked as inherited too, or it would stay out after its user has sent it again.
+        refused = set(map(id_key, thread.state.refused_ids)) if thread else set()
         not_inherited = earlier.sent_again | refused
         inherited = [
             key

@@ -8,7 +8,7 @@ from __future__ import annotations
 import builtins
 import inspect
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -21,8 +21,8 @@ from langgraph.checkpoint.base import (
 )
 
 from langgraph_memory.forgetting.savers import Saver
-from langgraph_memory.graph.checkpointer import Guard
-from langgraph_memory.support.private_apis import GraphRun, starting_run
+from langgraph_memory.graph.checkpointer import Guard, admit_read, with_notes
+from langgraph_memory.support.private_apis import starting_run
 from langgraph_memory.support.twins import in_thread
 
 
@@ -52,32 +52,22 @@ class GuardedSaver(BaseCheckpointSaver[Any]):
     def get_next_version(self, current: Any, channel: None) -> Any:
         return self.saver.get_next_version(current, channel)
 
-    def _admit_read(self, config: RunnableConfig | None, starting: GraphRun | None = None) -> None:
-        if config is None:
-            return
-        if starting is not None:
-            self.guard.begin(config, starting)
-        self.guard.check(config, False)
-
-    def _with_notes(self, config: RunnableConfig, metadata: CheckpointMetadata) -> CheckpointMetadata:
-        return cast(CheckpointMetadata, metadata | self.guard.notes(config))
-
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        self._admit_read(config, starting_run())
+        admit_read(self.guard, config, starting_run())
         return self.saver.get_tuple(config)
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
-        self._admit_read(config)
+        admit_read(self.guard, config)
         yield from self.saver.list(config, **options)
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        self._admit_read(config)
+        admit_read(self.guard, config)
         return self.saver.get_delta_channel_history(config=config, channels=channels)
 
     def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
-        self._admit_read(config)
+        admit_read(self.guard, config)
         return self.saver.get_transcript(config=config, ref=ref)
 
     def put(
@@ -88,7 +78,7 @@ class GuardedSaver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         self.guard.check(config, True)
-        saved = self.saver.put(config, checkpoint, self._with_notes(config, metadata), new_versions)
+        saved = self.saver.put(config, checkpoint, with_notes(self.guard, config, metadata), new_versions)
         self.guard.confirm(config)
         return saved
 
@@ -113,22 +103,22 @@ class GuardedSaver(BaseCheckpointSaver[Any]):
         self.saver.prune(thread_ids, strategy=strategy)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        await in_thread(self._admit_read, config, starting_run())
+        await in_thread(admit_read, self.guard, config, starting_run())
         return await self.saver.aget_tuple(config)
 
     async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
-        await in_thread(self._admit_read, config)
+        await in_thread(admit_read, self.guard, config)
         async for saved in self.saver.alist(config, **options):
             yield saved
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        await in_thread(self._admit_read, config)
+        await in_thread(admit_read, self.guard, config)
         return await self.saver.aget_delta_channel_history(config=config, channels=channels)
 
     async def aget_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
-        await in_thread(self._admit_read, config)
+        await in_thread(admit_read, self.guard, config)
         return await self.saver.aget_transcript(config=config, ref=ref)
 
     async def aput(
@@ -139,7 +129,7 @@ class GuardedSaver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         await in_thread(self.guard.check, config, True)
-        saved = await self.saver.aput(config, checkpoint, self._with_notes(config, metadata), new_versions)
+        saved = await self.saver.aput(config, checkpoint, with_notes(self.guard, config, metadata), new_versions)
         await in_thread(self.guard.confirm, config)
         return saved
 

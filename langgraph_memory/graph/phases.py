@@ -99,9 +99,9 @@ class _Phase:
 
         It sees neither a private turn nor a reply that was withheld, since its hand-off is stored whatever it says.
         """
-        private_ids = set(map(id, self.recorder.private_turns(step.view).off_record()))
-        on_record = [message for message in step.view.messages if id(message) not in private_ids]
-        prompt = self.turns.window(step, self._system_prompt(), messages=on_record if private_ids else None).prompt()
+        left_out = set(map(id, self.recorder.private_turns(step.view).off_record()))
+        on_record = [message for message in step.view.messages if id(message) not in left_out]
+        prompt = self.turns.window(step, self._system_prompt(), messages=on_record if left_out else None).prompt()
         # A sub-agent that has memory too must not store these messages again, nor show their blocks twice.
         return [annotated(message, made=True) for message in prompt.messages], prompt.shown
 

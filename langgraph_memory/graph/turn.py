@@ -223,8 +223,8 @@ class TurnRunner:
             window = self.window(step, system, recipient, messages=request.messages if request else None)
             prompt, compacted = window.prompt(), window.compacted
         slot, view = None, step.view
-        may_cache = view.mode.shows_memories and view.may_record and not step.turn.outcome
-        if self._cache and may_cache and not self._recorder.private_turns(view).exist:
+        is_ordinary_turn = view.mode.shows_memories and view.may_record and not step.turn.outcome
+        if self._cache and is_ordinary_turn and not self._recorder.private_turns(view).exist:
             slot = self._cache.for_call(step.view, prompt, _describe_model(model, request and request.options))
         return ModelCall(step, prompt, slot, started, compacted=compacted, grounded=self._settings.grounded)
 

@@ -7,7 +7,7 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_memory.language.terms import count_tokens, keywords, split_passages
 from langgraph_memory.models.messages import TOKENS_PER_MEDIA_PART, is_media, text_of
-from langgraph_memory.prompt.locks import CacheLock
+from langgraph_memory.support.forks import ForkSafeLock
 
 Span = tuple[int, int]
 
@@ -55,7 +55,7 @@ def _key_without_text(text: str, question: str, tokens: int) -> tuple[int, ...]:
     return hash(text), len(text), hash(question), tokens
 
 
-@cached(LRUCache(_CACHED_CHOICES), _key_without_text, CacheLock())
+@cached(LRUCache(_CACHED_CHOICES), _key_without_text, ForkSafeLock())
 def _spans_to_keep(text: str, question: str, tokens: int) -> list[Span]:
     """The start and the end of `text`, and the passages that best match the question."""
     question_words = keywords(question)

@@ -15,11 +15,11 @@ from langchain_core.messages import BaseMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from langgraph_memory.models.messages import Recipient, annotation_of, as_parts, has_signed_thinking, is_thinking
-from langgraph_memory.prompt.locks import CacheLock
+from langgraph_memory.support.forks import ForkSafeLock
 
 _handed_out: LRUCache[str, bool] = LRUCache(16_384)
 """The digests of prompts that went to a node of the user's own, whose replies get no annotation."""
-_lock = CacheLock()
+_lock = ForkSafeLock()
 
 
 def digest_of(messages: Sequence[BaseMessage], recipient: Recipient) -> str:

@@ -73,7 +73,11 @@ def last_user_index(messages: Sequence[BaseMessage]) -> int | None:
 
 def message_key(message: BaseMessage) -> str:
     """A short digest that tells a message from the others in its thread, even if the graph's state gives no ids."""
-    return stable_id(message.id)[:_KEY_LENGTH] if message.id else text_key(message)
+    return id_key(message.id) if message.id else text_key(message)
+
+
+def id_key(message_id: str) -> str:
+    return stable_id(message_id)[:_KEY_LENGTH]
 
 
 def text_key(message: BaseMessage) -> str:

@@ -164,7 +164,7 @@ class Probe:
     def comparer(self) -> Callable[[Sequence[str], Sequence[str]], Vectors] | None:
         """A function that says how alike each of some texts is to each of others: 0 for unrelated, 1 for the same.
 
-        An embedder that has no probe has none. This call and that function raise `ModelError` if the embedder is down.
+        It is `None` if the embedder has no probe. This call and the function raise `ModelError` if it is down.
         """
         calibration = self._calibration.wait_for()
         return calibration and partial(self._similarities, calibration.unrelated_cosine)

@@ -1,6 +1,5 @@
 """Keeps the spaces that are in use in RAM, within a byte limit and in step with the ledger."""
 
-import threading
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from langgraph_memory.search.pool import Pool, ScoreBaseline
 from langgraph_memory.search.visibility import Visibility
 from langgraph_memory.storage.ledger import Ledger
 from langgraph_memory.storage.rows import LARGE_SPACE, Row, Space, Vectors
-from langgraph_memory.support import forks
+from langgraph_memory.support.forks import ForkSafeLock
 
 SMALL_SPACE = 2_500
 """A space of up to this many passages is read whole for its first search, which is quicker than starting Chroma."""
@@ -41,7 +40,7 @@ class _MeasuredBaseline(NamedTuple):
         return self.space.version >= space.version or self.baseline.describes(space.size, removed)
 
 
-class WorkingSets(forks.ForkAware):
+class WorkingSets:
     """Caches the pools and the score baselines of recently searched spaces. Threads may share it.
 
     A small space is loaded at its first search, and a middling one at its second, so that a single search does not pay
@@ -52,23 +51,16 @@ class WorkingSets(forks.ForkAware):
     def __init__(self, ledger: Ledger, byte_limit: int) -> None:
         self._ledger = ledger
         self._byte_limit = byte_limit
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
         self._held: LRUCache[int, _WorkingSet] = LRUCache(byte_limit, getsizeof=lambda held: held.pool.nbytes)
         self._passage_bytes: LRUCache[int, int] = LRUCache(_SPACES_TRACKED)
         """For each space that was searched lately, an estimate of the RAM that one of its passages takes."""
         self._baselines: LRUCache[int, _MeasuredBaseline] = LRUCache(_SPACES_TRACKED)
-        forks.watch(self)
 
     @property
     def nbytes(self) -> int:
         """The RAM that the pools take."""
         return int(self._held.currsize)
-
-    def before_fork(self) -> None:
-        self._lock.acquire()
-
-    def after_fork(self, *, child: bool) -> None:
-        self._lock.release()
 
     def load(self, space: Space) -> Pool | None:
         """The whole space as it is now, or `None` if this search should use the indexes."""

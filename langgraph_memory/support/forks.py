@@ -40,6 +40,26 @@ def watch(resource: ForkAware) -> None:
     _watched[next(_serial_numbers)] = resource
 
 
+class ForkSafeLock(ForkAware):
+    """A lock that a fork waits for, so that the child gets it free. Take no other lock while holding it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        watch(self)
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock.release()
+
+    def before_fork(self) -> None:
+        self._lock.acquire()
+
+    def after_fork(self, *, child: bool) -> None:
+        self._lock.release()
+
+
 def postponed() -> AbstractContextManager[bool]:
     """Make forks wait until a block has ended.
 
